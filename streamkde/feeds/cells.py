@@ -10,7 +10,9 @@ MISSING_LABELS = frozenset({"", "na", "n/a", "#n/a", "nan", "null"})
 MISSING_WORDS = MISSING_LABELS | {"none", "<na>", "nat", "\\n", "-", "--", "–", "—", "?", "."}
 FAULT = re.compile(r"#.*[!?]|#+|err\w*\W*\d*|fault|fail\w*|invalid|over\w*|ovf|offline", re.I)
 
-_TYPOGRAPHY = str.maketrans("−–\xa0\u202f\u2009'’", "--     ")
+_TYPOGRAPHY = str.maketrans("−–\xa0\u202f\u2009'’", "--     ") | {
+    wide: wide - 0xFEE0 for wide in range(ord("＋"), ord("９") + 1)
+}
 _SPELLED_WITH = {
     mark: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"

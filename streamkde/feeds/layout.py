@@ -22,6 +22,7 @@ _UNIT = re.compile(
     r"celsius|fahrenheit|kelvin|percent|seconds|minutes|text|string|float\d*|double|int\d*|toa5",
     re.IGNORECASE,
 )
+_SPOILT_READING = re.compile(rf"{FAULT.pattern}|(?:.*[\s<>~])?-?\d+[.,]\d+.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,8 @@ def _try_delimiter(
         names = _names(header, body, width)
         start = at + 1
         while start < len(rows) and _is_unit_row(rows[start], kinds[start], typed):
+            if lines[start].count('"') % 2:
+                break  # A row whose quoted cell runs on.
             start += 1
     numbers = sum(
         len(cell)
@@ -167,7 +170,8 @@ def _header_merit(
     cells = [cell.strip() for cell in row]
     named = sum(map(bool, cells))
     doubtful = sum(
-        bool(cell) and (kind != "text" or bool(_UNIT.fullmatch(cell) or FAULT.fullmatch(cell)))
+        bool(cell)
+        and (kind != "text" or bool(_UNIT.fullmatch(cell) or _SPOILT_READING.fullmatch(cell)))
         for cell, kind in zip(cells, kinds, strict=True)
     )
     return (
@@ -185,7 +189,7 @@ def _is_unit_row(row: list[str], kinds: list[str], typed: dict[int, str]) -> boo
     if not any(map(str.strip, row)):
         return True
     return not any(kind in _TYPED for kind in kinds) and any(
-        kind == "text" and not FAULT.fullmatch(cell) for cell, kind in cells
+        kind == "text" and not _SPOILT_READING.fullmatch(cell) for cell, kind in cells
     )
 
 

@@ -41,9 +41,11 @@ class TimeReader:
         compact = bool(numbers) and sum(map(_is_compact_date, sample)) >= len(numbers)
         self.numeric = 2 * len(numbers) > len(sample) and not compact
         self._compact = compact
+        # A spreadsheet's days since 1900 differ from elapsed seconds by name or by long fractions.
+        dated = "date" in name.lower() or "stamp" in name.lower()
         self._spreadsheet_days = (
             self.numeric
-            and ("date" in name.lower() or "stamp" in name.lower())
+            and (dated or any(round(number, 4) != number for number in numbers))
             and all(30_000 < number < 60_000 for number in numbers)
         )
         for cell in sample:
@@ -142,7 +144,7 @@ class TimeReader:
         numerals = numerals if alike.all() else numerals[:, alike]
 
         def digits(start: int, end: int) -> NDArray[np.int64]:
-            number = numerals[start].astype(np.int64)
+            number: NDArray[np.int64] = numerals[start].astype(np.int64)
             for position in numerals[start + 1 : end]:
                 number = number * 10 + position
             return number

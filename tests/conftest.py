@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared_data() -> Path:
+    """The folder of public data files that STREAMKDE_DATA names."""
+    folder = os.environ.get("STREAMKDE_DATA")
+    if not folder:
+        pytest.skip("STREAMKDE_DATA is not set")
+    return Path(folder)
