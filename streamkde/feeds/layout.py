@@ -115,6 +115,8 @@ def _try_delimiter(
         default=None,
     )
     header = None if at is None else rows[at]
+    # Of a repeated header, the first counts.
+    at = None if header is None else rows.index(header)
     if at is None or header is None:
         names = ["value"] if width == 1 else [f"column{n + 1}" for n in range(width)]
         start = next((i for i in filled if any(kind in _TYPED for kind in kinds[i])), 0)
