@@ -1,0 +1,45 @@
+"""Compile the modules that import `cython`. Everything else is in pyproject.toml."""
+
+import os
+import sys
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+sys.path.insert(0, str(Path(__file__).parent / "tools"))
+from declarations import stage_package
+
+STAGING = Path("build", "staged")
+# Bounds, None and initialisation checks stay on: they cost little, and with them no argument,
+# damaged state or second thread can reach memory outside a buffer.
+DIRECTIVES = {
+    "language_level": 3,
+    "auto_pickle": False,
+    "binding": True,
+    "boundscheck": True,
+    "cdivision": True,
+    "cpow": True,
+    "initializedcheck": True,
+    "nonecheck": True,
+    "wraparound": False,
+}
+# No fused multiply-add, so that answers are the same on every processor.
+FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
+
+extensions = [
+    Extension(name, [str(path)], extra_compile_args=[] if os.name == "nt" else FLAGS)
+    for name, path in stage_package(Path("streamkde"), STAGING).items()
+]
+# Cython's own support code, compiled once instead of into every module.
+RUNTIME = "streamkde._cython_runtime"
+extensions.append(Extension(RUNTIME, [str(STAGING / "streamkde" / "_cython_runtime.c")]))
+setup(
+    ext_modules=cythonize(
+        extensions,
+        compiler_directives=DIRECTIVES,
+        include_path=[str(STAGING)],
+        shared_utility_qualified_name=RUNTIME,
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

@@ -1,0 +1,163 @@
+"""Small loops over arrays of doubles, written so that the C compiler can vectorise them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.string import memcpy
+
+from streamkde.c_types import Bits, Index, Input, Matrix, Pointer
+
+
+def widened(array: Any, capacity: int, fill: float = 0.0) -> Any:
+    """A copy with its last axis cut or padded to `capacity`."""
+    old = np.asarray(array)
+    new = np.empty((*old.shape[: old.ndim - 1], capacity), old.dtype)
+    kept = min(capacity, old.shape[old.ndim - 1])
+    new[..., :kept] = old[..., :kept]
+    new[..., kept:] = fill
+    return new
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def bits_of(x: float) -> Bits:
+    bits: Bits = 0
+    memcpy(cython.address(bits), cython.address(x), 8)
+    return bits
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def scrambled(x: float) -> Bits:
+    """A hash in which every bit of x matters."""
+    bits: Bits = bits_of(x + 0.0)
+    odd: Bits = 0x9E3779B97F4A7C15
+    bits = (bits ^ (bits >> 32)) * odd
+    return bits ^ (bits >> 29)
+
+
+@cython.cfunc
+def start_of(values: Input, start: Index, n: Index) -> Pointer:
+    """A pointer for reading n of a caller's values."""
+    if start + n > values.shape[0]:
+        raise IndexError("the array is too short")
+    return cython.cast(cython.p_double, cython.address(values[start]))
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def least(a: Pointer, n: Index) -> float:
+    m0: float = INFINITY
+    m1: float = INFINITY
+    m2: float = INFINITY
+    m3: float = INFINITY
+    i: Index
+    for i in range(0, n - 3, 4):
+        m0 = min(m0, a[i])
+        m1 = min(m1, a[i + 1])
+        m2 = min(m2, a[i + 2])
+        m3 = min(m3, a[i + 3])
+    for i in range(max(n, 0) & ~3, n):
+        m0 = min(m0, a[i])
+    return min(m0, m1, m2, m3)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def decay(values: Pointer, n: Index) -> None:
+    """Replace each v with exp(-v), to 1e-13, with v held in [0, 690]. Thrice libm's speed."""
+    i: Index
+    for i in range(n):
+        v: float = min(max(values[i], 0.0), 690.0)
+        # Adding 1.5 * 2^52 rounds to an integer and leaves it in the low bits.
+        rounded: float = 6755399441055744.0 - v * 1.4426950408889634
+        halvings: float = 6755399441055744.0 - rounded
+        r: float = halvings * 0.6931471805599453 - v
+        r2: float = r * r
+        r4: float = r2 * r2
+        low: float = 1.0 + r + r2 * (1.0 / 2 + r * (1.0 / 6))
+        middle: float = 1.0 / 24 + r * (1.0 / 120) + r2 * (1.0 / 720 + r * (1.0 / 5040))
+        high: float = 1.0 / 40320 + r * (1.0 / 362880) + r2 * (1.0 / 3628800)
+        exponent: Bits = (bits_of(rounded) + 1023) << 52
+        power: float = 0.0
+        memcpy(cython.address(power), cython.address(exponent), 8)
+        values[i] = (low + r4 * (middle + r4 * high)) * power
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def dot(a: Pointer, b: Pointer, n: Index) -> float:
+    # Separate sums, because the compiler may not reorder additions.
+    s0: float = 0.0
+    s1: float = 0.0
+    s2: float = 0.0
+    s3: float = 0.0
+    i: Index
+    for i in range(0, n - 3, 4):
+        s0 += a[i] * b[i]
+        s1 += a[i + 1] * b[i + 1]
+        s2 += a[i + 2] * b[i + 2]
+        s3 += a[i + 3] * b[i + 3]
+    for i in range(max(n, 0) & ~3, n):
+        s0 += a[i] * b[i]
+    return (s0 + s2) + (s1 + s3)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def add_up(a: Pointer, n: Index) -> float:
+    s0: float = 0.0
+    s1: float = 0.0
+    s2: float = 0.0
+    s3: float = 0.0
+    i: Index
+    for i in range(0, n - 3, 4):
+        s0 += a[i]
+        s1 += a[i + 1]
+        s2 += a[i + 2]
+        s3 += a[i + 3]
+    for i in range(max(n, 0) & ~3, n):
+        s0 += a[i]
+    return (s0 + s2) + (s1 + s3)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def count_below(ascending: Pointer, n: Index, x: float) -> Index:
+    """How many values are less than x, by a binary search with no branch to mispredict."""
+    start: Index = 0
+    while n > 1:
+        half: Index = n >> 1
+        start += half * (ascending[start + half - 1] < x)
+        n -= half
+    return start + (n == 1 and ascending[start] < x)
+
+
+@cython.final
+@cython.cclass
+class Scratch:
+    """Working rows whose contents do not outlive a call."""
+
+    table: Matrix
+
+    def __init__(self, rows: int) -> None:
+        self.table = np.zeros((rows, 8))
+
+    @cython.cfunc
+    def reserve(self, n: Index) -> None:
+        """Make room for n values a row. This voids the contents and earlier pointers."""
+        if n > self.table.shape[1]:
+            self.table = np.zeros((self.table.shape[0], n + n // 4))
+
+    @cython.cfunc
+    def row(self, row: Index, n: Index) -> Pointer:
+        if n > self.table.shape[1]:
+            raise IndexError("scratch space is too small")
+        return cython.address(self.table[row, 0])
+
+    def __sizeof__(self) -> int:
+        return int(np.asarray(self.table).nbytes)
