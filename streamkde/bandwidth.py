@@ -1,0 +1,172 @@
+"""Rules that choose a Gaussian kernel's bandwidth. None of them returns 0."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+from cython.cimports.libc.math import INFINITY, M_PI, exp, fabs, log, sqrt
+
+from streamkde.c_types import Flag, Index
+from streamkde.points import Points
+from streamkde.spectrum import Spectrum
+
+RULES = ("auto", "silverman", "scott", "sj")
+
+# Terrell's bound: no density with a given spread asks for more than this times n^(-1/5).
+OVERSMOOTHED = cython.declare(cython.double, 1.144)
+# With fewer readings the improved rule's six stages of estimates are noise.
+FEWEST_FOR_PLUG_IN = cython.declare(cython.double, 16.5)
+
+
+def check_rule(rule: Any) -> str:
+    if rule not in RULES:
+        raise ValueError(f"bandwidth must be a number or one of {', '.join(RULES)}, not {rule!r}")
+    return str(rule)
+
+
+@cython.cclass
+class Equation:
+    """A plug-in rule: the bandwidth that is best if pilots are set as though h were."""
+
+    spectrum: Spectrum
+    n: float
+
+    @cython.cfunc
+    def prepare(self, spread: float) -> None:
+        pass
+
+    @cython.cfunc
+    def curvature(self, h: float) -> float:
+        raise NotImplementedError
+
+    @cython.cfunc
+    def log_excess(self, log_h: float) -> float:
+        return -0.2 * log(2 * sqrt(M_PI) * self.n * self.curvature(exp(log_h))) - log_h
+
+    @cython.cfunc
+    def smallest_root(self, least: float, most: float) -> float:
+        low: float = log(least)
+        low_excess: float = self.log_excess(low)
+        if low_excess <= 0.0:
+            return least
+        high: float = low
+        high_excess: float = low_excess
+        while high_excess > 0.0:
+            if not high < log(most):
+                return most
+            low, low_excess = high, high_excess
+            high += min(max(high_excess, 0.2), 0.7)
+            high_excess = self.log_excess(high)
+        root: float = high
+        _: Index
+        for _ in range(12):
+            root = low + (high - low) * low_excess / (low_excess - high_excess)
+            excess: float = self.log_excess(root)
+            if fabs(excess) < 1e-4:
+                break
+            if excess > 0.0:
+                low, low_excess = root, excess
+            else:
+                high, high_excess = root, excess
+        return min(exp(root), most)
+
+
+@cython.cclass
+class SheatherJones(Equation):
+    """Sheather and Jones (1991), solve-the-equation, with the constants of R's `bw.SJ`."""
+
+    pilot: float
+
+    @cython.cfunc
+    def functional(self, order: Index, pilot: float) -> float:
+        return self.spectrum.roughness(order, 0.5 * pilot**2) * self.n / max(self.n - 1.0, 1.0)
+
+    @cython.cfunc
+    def prepare(self, spread: float) -> None:
+        second: float = self.functional(2, 1.24 * spread * self.n ** (-1.0 / 7))
+        third: float = self.functional(3, 1.23 * spread * self.n ** (-1.0 / 9))
+        self.pilot = 1.357 * (second / third) ** (1.0 / 7)
+
+    @cython.cfunc
+    def curvature(self, h: float) -> float:
+        return self.functional(2, self.pilot * h ** (5.0 / 7))
+
+
+@cython.cclass
+class ImprovedSheatherJones(Equation):
+    """Botev, Grotowski and Kroese (2010): no normal reference, but a chain of pilots."""
+
+    @cython.cfunc
+    def curvature(self, h: float) -> float:
+        roughness: float = self.spectrum.roughness(7, h * h)
+        odd_factorial: float = 10395.0
+        order: Index
+        for order in range(6, 1, -1):
+            constant: float = (
+                (1.0 + sqrt(0.5) / (1 << order)) / 3.0 * odd_factorial * sqrt(2 / M_PI)
+            )
+            variance: float = (constant / (self.n * roughness)) ** (2.0 / (3 + 2 * order))
+            roughness = self.spectrum.roughness(order, variance)
+            odd_factorial /= 2 * order - 1
+        return roughness
+
+
+@cython.cfunc
+def _solve(
+    equation: Equation, points: Points, least: float, low: float, high: float, circular: Flag
+) -> float:
+    """Solve on a grid, and again on finer ones while the answer is too close to the step."""
+    spread: float = points.spread(1.349)
+    equation.n = points.n()
+    rate: float = equation.n**-0.2
+    most: float = OVERSMOOTHED * rate * min(points.sd(), 2.0 * spread)
+    if type(equation) is SheatherJones:
+        most *= 4.0
+    elif circular or high - low < INFINITY:
+        # Terrell's bound rests on tails, which a closed domain does not have.
+        most *= 2.0
+    h: float = most
+    _: Index
+    for _ in range(40):
+        if not 1e-290 < spread < 1e305:
+            break
+        equation.spectrum = Spectrum(points, spread, low, high, circular)
+        step: float = equation.spectrum.step
+        equation.prepare(spread / step)
+        h = step * equation.smallest_root(max(least / step, 1.0), most / step)
+        if h >= min(2.5 * step, most) or least >= step:
+            break
+        most = min(most, 8.0 * step)
+        spread = min(h / rate, spread / 4.0)
+    return h
+
+
+@cython.cfunc
+def choose_bandwidth(rule: str, points: Points, low: float, high: float, circular: Flag) -> float:
+    """The rule's bandwidth for points that lie between `low` and `high`. It alters the points."""
+    if points.size == 1:
+        return points.lone_width()
+    if circular:
+        period: float = high - low
+        points = points.cut_open(period)
+        low, high = points.table[0, 0], points.table[0, 0] + period
+    least: float = points.narrowest_bandwidth()
+    rate: float = points.n() ** -0.2
+    h: float
+    if rule == "silverman":
+        h = 0.9 * rate * points.spread(1.34)
+    elif rule == "scott":
+        h = 1.06 * rate * points.spread(1.34)
+    elif rule == "sj":
+        points.level_point_masses(0.1)
+        h = _solve(SheatherJones(), points, least, -INFINITY, INFINITY, False)
+    else:
+        most: float = 2.0 * OVERSMOOTHED * rate * points.sd()
+        points.level_point_masses(0.0)
+        if points.n() < FEWEST_FOR_PLUG_IN:
+            h = OVERSMOOTHED * points.n() ** -0.2 * points.spread(1.349)
+        else:
+            h = _solve(ImprovedSheatherJones(), points, least, low, high, circular)
+        h = min(h, most)
+    return max(h, least, 1e-300)

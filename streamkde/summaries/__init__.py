@@ -1,0 +1,1 @@
+"""What is kept of the readings: moments, bins, a sorted buffer, counts and rows."""
