@@ -1,0 +1,169 @@
+"""The normal density."""
+
+from __future__ import annotations
+
+from statistics import NormalDist
+
+import cython
+from cython.cimports.libc.math import INFINITY, erfc, exp, fabs, log
+from river.proba.base import ContinuousDistribution
+
+from streamkde.c_types import Flag, Index, Pointer
+from streamkde.densities.estimate import Estimate
+from streamkde.densities.univariate import Univariate
+from streamkde.forgetting import HalfLife, Window
+from streamkde.points import spike_width
+from streamkde.summaries.base import Summary
+from streamkde.summaries.moments import Moments
+
+normal_quantile = NormalDist().inv_cdf
+
+
+@cython.final
+@cython.cclass
+class NormalEstimate(Estimate):
+    moments: Moments
+    per_sigma: float  # 0 until computed
+    log_peak: float
+    has_log_peak: Flag
+
+    _transient = "per_sigma log_peak has_log_peak"
+
+    def __init__(self) -> None:
+        self.moments = Moments()
+        self.order_free = True
+
+    def _reset_caches(self) -> None:
+        self.per_sigma = 0.0
+
+    @cython.cfunc
+    def add(self, x: float, w: float, g: float) -> None:
+        self.per_sigma = 0.0
+        self.moments.add(x, w * g)
+
+    @cython.cfunc
+    def add_many(self, xs: Pointer, n: Index) -> Index:
+        self.per_sigma = 0.0
+        self.moments.add_many(xs, n)
+        return n
+
+    @cython.cfunc
+    def remove(self, x: float, w: float, g: float) -> None:
+        self.per_sigma = 0.0
+        self.stale |= self.moments.remove(x, w * g)
+
+    @cython.cfunc
+    def rescale(self, factor: float) -> None:
+        self.moments.rescale(factor)
+
+    @cython.cfunc
+    def absorb(self, other: Summary, factor: float) -> None:
+        self.per_sigma = 0.0
+        self.moments.merge(cython.cast(NormalEstimate, other, typecheck=True).moments, factor)
+
+    @cython.cfunc
+    def wipe(self) -> None:
+        self.moments.reset()
+
+    @cython.ccall
+    def sigma(self) -> float:
+        return self.moments.sd(self.degrees_of_freedom()) if self.count > 1 else 0.0
+
+    @cython.cfunc
+    def ready(self, queries: Index) -> None:
+        if self.per_sigma == 0.0:
+            sigma: float = self.moments.sd(self.degrees_of_freedom())
+            self.degenerate = sigma < 1e-300 or self.count == 1
+            self.per_sigma = 1.0 / (spike_width(self.moments.mean) if self.degenerate else sigma)
+            self.has_log_peak = False
+
+    @cython.cfunc
+    @cython.inline
+    def standardised(self, x: float) -> float:
+        self.ready(1)
+        return (x - self.moments.mean - self.moments.residue) * self.per_sigma
+
+    @cython.cfunc
+    def pdf(self, x: float) -> float:
+        z: float = self.standardised(x)
+        return 0.3989422804014327 * self.per_sigma * exp(-0.5 * z * z)
+
+    @cython.cfunc
+    def log_pdf(self, x: float) -> float:
+        z: float = self.standardised(x)
+        if not self.has_log_peak:
+            self.log_peak = log(0.3989422804014327 * self.per_sigma)
+            self.has_log_peak = True
+        return self.log_peak - min(0.5 * z * z, 1e300)
+
+    @cython.cfunc
+    def log_pdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        mean: float = self.moments.mean
+        residue: float = self.moments.residue
+        self.log_pdf(mean)
+        log_peak: float = self.log_peak
+        per_sigma: float = self.per_sigma
+        i: Index
+        for i in range(n):
+            z: float = (xs[i] - mean - residue) * per_sigma
+            out[i] = log_peak - min(0.5 * z * z, 1e300)
+
+    @cython.cfunc
+    def cdf(self, x: float) -> float:
+        return 0.5 * erfc(-0.7071067811865476 * self.standardised(x))
+
+    @cython.cfunc
+    def quantile(self, q: float) -> float:
+        self.ready(1)
+        if q == 0.0 or q == 1.0:
+            return INFINITY if q else -INFINITY
+        z: float = normal_quantile(q)
+        return self.moments.mean + z / self.per_sigma
+
+    @cython.cfunc
+    def distance(self, x: float) -> float:
+        return fabs(x - self.moments.mean)
+
+    @cython.cfunc
+    def modes(self) -> list[float]:
+        return [self.moments.mean]
+
+
+@cython.annotation_typing(False)
+class Gaussian(Univariate, ContinuousDistribution):
+    """The normal density with the readings' mean and variance, by Welford's recurrence.
+
+    Parameters
+    ----------
+    window
+        Remember only the last so many readings, or a span such as "24h".
+    half_life
+        Halve a reading's weight after so many more, or after a span.
+    seed
+        For `sample`.
+
+    Examples
+    --------
+    >>> import streamkde as sk
+    >>> gaussian = sk.Gaussian(window=3)
+    >>> gaussian.update_many([1, 2, 1e15, 3, 4, 5])
+    >>> gaussian.mu, gaussian.sigma
+    (4.0, 1.0)
+    >>> round(gaussian.pdf(4.0), 4)
+    0.3989
+    """
+
+    def __init__(
+        self, *, window: Window = None, half_life: HalfLife = None, seed: int | None = None
+    ) -> None:
+        self._start(NormalEstimate(), window, half_life, seed)
+
+    @property
+    def mu(self) -> float:
+        """The mean; 0 while nothing is remembered, as in river."""
+        return float(self._chosen().moments.mean)
+
+    @property
+    def sigma(self) -> float:
+        """The standard deviation, with one degree of freedom taken, as in river."""
+        return float(self._chosen().sigma())

@@ -1,0 +1,249 @@
+"""The histogram, over any range."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, nextafter
+from river.proba.base import ContinuousDistribution
+
+from streamkde.c_types import Flag, Index, Pointer
+from streamkde.densities.sampled import SampledEstimate
+from streamkde.densities.univariate import Univariate
+from streamkde.forgetting import HalfLife, Window
+from streamkde.inputs import number, positive, rounding_slack, whole
+from streamkde.points import Points
+from streamkde.summaries.bins import Bins
+from streamkde.summaries.sample import Sample
+from streamkde.vectors import Scratch
+
+scratch = cython.declare(Scratch, Scratch(2))
+
+
+@cython.final
+@cython.cclass
+class HistogramEstimate(SampledEstimate):
+    """Queries read bins by their number.
+
+    With a fixed width those are the store. With an automatic one they are a view of finer
+    cells, and the width is a whole number of cells, so that the counts stay exact.
+    """
+
+    width: float
+    origin: float
+    smooth: float
+    automatic: Flag
+
+    def __init__(self, bin_width: Any, origin: Any, smooth: Any) -> None:
+        self.automatic = bin_width is None
+        self.width = NAN if self.automatic else positive(bin_width, "bin_width")
+        self.origin = number(origin, "origin")
+        if not fabs(self.origin) <= 1e307:
+            raise ValueError(f"origin must be a finite number, not {origin!r}")
+        self.smooth = whole(smooth, "smooth", 10_000)
+        self.view_width = self.automatic
+        self.hold(Bins(0.0 if self.automatic else 1.0), 0.125 if self.automatic else 0.0)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def offset(self, x: float) -> float:
+        """From the origin, and nudged up so that 0.3 is in the bin that starts at 3 * 0.1."""
+        return x - self.origin + rounding_slack(x, fabs(self.origin))
+
+    @cython.cfunc
+    def viewed(self, stored: float) -> float:
+        place: float = stored / self.width
+        if not fabs(place) < 4e15:
+            return min(max(place, -1e308), 1e308)
+        bin_number: float = cython.cast(cython.longlong, place)
+        return bin_number - (bin_number > place)
+
+    @cython.cfunc
+    def stored(self, x: float) -> float:
+        return self.offset(x) if self.automatic else self.viewed(self.offset(x))
+
+    @cython.cfunc
+    def add_many(self, xs: Pointer, n: Index) -> Index:
+        block = cython.declare(cython.double[512])
+        done: Index = 0
+        while done < n and not (done and self.urgent and self.automatic):
+            size: Index = min(512, n - done)
+            i: Index
+            for i in range(size):
+                block[i] = self.stored(xs[done + i])
+            done += SampledEstimate.add_many(self, block, size)
+        return done
+
+    @cython.cfunc
+    def build_view(self, bins: Bins) -> Bins:
+        view: Bins = Bins(0.0)
+        view.assign(bins.cells(), 0.0)
+        i: Index
+        for i in range(view.size):
+            view.table[0, i] = self.viewed(view.table[0, i])
+            view.table[1, i] = 0.0
+        view.set_width(1.0)
+        view.fuse(0.0)
+        return view
+
+    @cython.cfunc
+    def rescale(self, factor: float) -> None:
+        SampledEstimate.rescale(self, factor)
+        if self.bins is not None and not self.removable:
+            self.bins.fuse(1e-15 * self.unit())
+
+    @cython.cfunc
+    def choose(self) -> None:
+        self.view = None
+        points: Points = self.store.points(self.unit())
+        self.degenerate = points.size == 1
+        if self.degenerate:
+            self.width = points.lone_width()
+        else:
+            points.level_point_masses(0.0)
+            iqr: float = points.quantile(0.75) - points.quantile(0.25)
+            spread: float = iqr if iqr > 0.0 else 1.349 * points.sd()
+            self.width = max(2.0 * spread * points.n() ** (-1.0 / 3), 1e-300)
+            if points.tied_share() > 0.3:
+                # Whole steps of a quantised sensor, or some bins would catch one value more.
+                self.round_width(float(f"{points.resolution():.6g}"))
+        if self.outdated and self.is_small():
+            self.round_width(self.store.width)
+
+    @cython.cfunc
+    def round_width(self, step: float) -> None:
+        if step > 0.0 and self.width < 1e15 * step:
+            self.width = step * max(floor(self.width / step + 0.5), 1.0)
+
+    @cython.cfunc
+    def tidy(self) -> None:
+        if self.bins is not None:
+            self.regrid(self.bins, self.width / 16.0, self.width, self.width / 16.0)
+            self.round_width(self.bins.width)
+
+    @cython.cfunc
+    def share_below(self, sample: Sample, bin_number: float, inside: float) -> float:
+        """The share of the weight below the point `inside` (0 to 1) of the way through a bin."""
+        half: float = floor(self.smooth / 2.0)
+        below: float = sample.weight_between(-INFINITY, bin_number - half)
+        return (below + self.window_sum(sample, bin_number, inside, 1.0)) / self.total
+
+    @cython.cfunc
+    def window_sum(self, sample: Sample, bin_number: float, inside: float, before: float) -> float:
+        """The bins of the sliding window, each spread over `smooth` bins around itself.
+
+        It adds up `before` times what lands below the centre bin, and `inside` times what lands
+        in it.
+        """
+        half: float = floor(self.smooth / 2.0)
+        top: float = nextafter(bin_number + half, INFINITY)
+        n: Index = sample.gather(bin_number - half, top, bin_number, -1.0, scratch)
+        found: float = 0.0
+        i: Index
+        for i in range(n):
+            start: float = scratch.table[0, i] + 0.5 * (self.smooth - 1.0)
+            lower: float = min(max(start, 0.0), self.smooth)
+            upper: float = min(max(start + 1.0, 0.0), self.smooth)
+            found += scratch.table[1, i] * (before * lower + inside * (upper - lower))
+        return found / self.smooth
+
+    @cython.cfunc
+    def pdf(self, x: float) -> float:
+        bin_number: float = self.viewed(self.offset(x))
+        return self.window_sum(self.sample(), bin_number, 1.0, 0.0) / self.total / self.width
+
+    @cython.cfunc
+    def cdf(self, x: float) -> float:
+        bin_number: float = self.viewed(self.offset(x))
+        inside: float = min(max((x - self.origin) / self.width - bin_number, 0.0), 1.0)
+        return min(self.share_below(self.sample(), bin_number, inside), 1.0)
+
+    @cython.cfunc
+    def quantile(self, q: float) -> float:
+        sample: Sample = self.sample()
+        half: float = floor(self.smooth / 2.0)
+        target: float = q * (1.0 - 1e-13)
+        centre: float = sample.value_at(INFINITY if q == 1.0 else target * self.total)
+        if q == 0.0 or q == 1.0:
+            return self.origin + self.width * (centre + half + 1.0 if q else centre - half)
+        # Smoothing moves no weight further than half a window.
+        low: float = centre - half
+        high: float = centre + half
+        while low < high and fabs(low) < 4e15:
+            middle: float = floor(0.5 * (low + high))
+            if self.share_below(sample, middle, 1.0) < target:
+                low = middle + 1.0
+            else:
+                high = middle
+        held: float = self.window_sum(sample, low, 1.0, 0.0) / self.total
+        inside: float = (q - self.share_below(sample, low, 0.0)) / held if held > 0.0 else 0.0
+        return self.origin + self.width * (low + min(max(inside, 0.0), 1.0))
+
+    @cython.cfunc
+    def distance(self, x: float) -> float:
+        if self.automatic:
+            return self.store.nearest(self.offset(x))
+        return self.width * self.store.nearest((x - self.origin) / self.width - 0.5)
+
+    @cython.cfunc
+    def modes(self) -> list[float]:
+        numbers = self.sample().points(self.unit()).values()
+        half: float = floor(self.smooth / 2.0)
+        changes = np.unique([-half - 1, -half, 1 - half, half - 1, half, half + 1])
+        return self.peaks(
+            self.origin + self.width * (np.unique(numbers[:, None] + changes) + 0.5), 1e-12
+        )
+
+
+@cython.annotation_typing(False)
+class Histogram(Univariate, ContinuousDistribution):
+    """The count in a reading's bin over n times its width. Only occupied bins take memory.
+
+    Parameters
+    ----------
+    bin_width
+        In the data's units. By default Freedman and Diaconis's 2 IQR n^(-1/3), in whole steps of
+        a quantised sensor.
+    origin
+        An edge of a bin. Bins include their lower edge.
+    smooth
+        Average a window of this many bins, centred on the query's. If it is even, the bins at
+        both ends count half.
+    window
+        Remember only the last so many readings, or a span such as "24h".
+    half_life
+        Halve a reading's weight after so many more, or after a span.
+    seed
+        For `sample`.
+
+    Examples
+    --------
+    >>> import streamkde as sk
+    >>> histogram = sk.Histogram(bin_width=2.0)
+    >>> histogram.update_many([0.5, 1.5, 2.5, 1e9])
+    >>> histogram.pdf(1.0), histogram.cdf(3.0)
+    (0.25, 0.625)
+    """
+
+    def __init__(
+        self,
+        bin_width: float | None = None,
+        origin: float = 0.0,
+        smooth: int = 1,
+        *,
+        window: Window = None,
+        half_life: HalfLife = None,
+        seed: int | None = None,
+    ) -> None:
+        self.bin_width = bin_width
+        self.origin = origin
+        self.smooth = smooth
+        self._start(HistogramEstimate(bin_width, origin, smooth), window, half_life, seed)
+
+    @property
+    def current_bin_width(self) -> float:
+        """The width in use. An automatic one is NaN before the first reading."""
+        return float(self._chosen().width)

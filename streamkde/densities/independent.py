@@ -1,0 +1,103 @@
+"""The product of one-variable densities."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from river.proba.base import MultivariateContinuousDistribution
+
+from streamkde.densities.categorical import Categorical
+from streamkde.densities.ecdf import ECDF
+from streamkde.densities.multivariate import Multivariate
+from streamkde.densities.product import Product
+from streamkde.densities.univariate import Univariate
+from streamkde.forgetting import HalfLife, Window
+
+
+def summary_of(density: Any) -> Any:
+    return density._counts if isinstance(density, Categorical) else density._estimate
+
+
+def _empty_summary(density: Any) -> Any:
+    if isinstance(density, ECDF):
+        raise TypeError("an ECDF has no density to multiply: use a KDE or a Histogram")
+    if not isinstance(density, Univariate | Categorical):
+        raise TypeError(f"expected a density of one variable, such as KDE(), not {density!r:.60}")
+    return summary_of(density.clone())
+
+
+def _shared(name: str, own: Any, parts: list[Any]) -> Any:
+    """The forgetting that applies to the whole stream."""
+    stated = [part for part in parts if getattr(part, name) is not None]
+    if own is not None or not stated:
+        return own
+    if len({part._settings()[name] for part in stated}) > 1:
+        values = [getattr(part, name) for part in stated]
+        raise ValueError(f"rows are forgotten whole, so the features need one {name}, not {values}")
+    return getattr(stated[0], name)
+
+
+class Independent(Multivariate, MultivariateContinuousDistribution):
+    """One density for each feature, multiplied: the "naive" of naive Bayes.
+
+    Parameters
+    ----------
+    density
+        The density to copy for each feature. What it has learned is not copied.
+    per_feature
+        Other densities for the features named, such as `Categorical()` for text.
+    window
+        Remember only the last so many rows, or a span. By default, as the densities say.
+    half_life
+        Halve a row's weight after so many more, or after a span. By default, as they say.
+    seed
+        For `sample`.
+
+    Examples
+    --------
+    >>> import streamkde as sk
+    >>> density = sk.Independent(sk.Gaussian(), per_feature={"state": sk.Categorical()})
+    >>> for speed, state in [(1.0, "on"), (2.0, "on"), (3.0, "off")]:
+    ...     density.update({"speed": speed, "state": state})
+    >>> round(density.pdf({"speed": 2.0, "state": "on"}), 3)
+    0.266
+    """
+
+    def __init__(
+        self,
+        density: Univariate | Categorical,
+        per_feature: Mapping[Hashable, Univariate | Categorical] | None = None,
+        *,
+        window: Window = None,
+        half_life: HalfLife = None,
+        seed: int | None = None,
+    ) -> None:
+        special = dict(per_feature or {})
+        summary = Product(
+            _empty_summary(density), {name: _empty_summary(part) for name, part in special.items()}
+        )
+        parts = [density, *special.values()]
+        self._start(
+            summary, _shared("window", window, parts), _shared("half_life", half_life, parts), seed
+        )
+        self.density = density
+        self.per_feature = per_feature
+        self.window = window
+        self.half_life = half_life
+
+
+def as_row_density(density: Any) -> Multivariate:
+    """An empty density of rows with the settings of any density."""
+    if isinstance(density, Multivariate):
+        empty: Multivariate = density.clone()
+        return empty
+    return Independent(density)
+
+
+def parts_of(density: Any, window: Any, half_life: Any) -> tuple[Any, Any]:
+    """An empty summary and memory for a model, whose own keywords are for its default density."""
+    if not (isinstance(window, int) and window == 1000) or half_life is not None:
+        raise ValueError("give window and half_life to the density, as in KDE(window=500)")
+    empty = as_row_density(density)
+    return empty._rows, empty._memory

@@ -1,0 +1,225 @@
+"""A sum of kernels over a sample, on a line, between mirrors or around a circle."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import INFINITY, exp, fabs, floor, log, log1p, nextafter
+
+from streamkde.c_types import Flag, Index, Pointer
+from streamkde.densities.sampled import SampledEstimate
+from streamkde.inputs import rounding_slack
+from streamkde.kernels import Kernel
+from streamkde.summaries.sample import Sample
+from streamkde.vectors import Scratch, dot
+
+# No Python code runs between filling and reading it, so every estimator can share it.
+scratch = cython.declare(Scratch, Scratch(2))
+
+# Kernel values this far below the peak, in logarithms, vanish beside it in a double.
+INVISIBLE = cython.declare(cython.double, 38.0)
+GRID_STEPS = cython.declare(cython.Py_ssize_t, 8)
+
+
+@cython.cclass
+class KernelSum(SampledEstimate):
+    kernel: Kernel
+    bandwidth: float
+    low: float
+    high: float
+    circular: Flag
+
+    @cython.cfunc
+    def accept(self, x: float, role: Any) -> float:
+        if self.circular:
+            return self.fold(x)
+        if not self.low <= x <= self.high:
+            raise ValueError(f"{role} is {x!r}, outside the bounds ({self.low}, {self.high})")
+        return x
+
+    @cython.cfunc
+    def fold(self, x: float) -> float:
+        """The point of the domain that x is an image of."""
+        if self.circular:
+            x -= self.high * floor(x / self.high)
+            return x if 0.0 <= x < self.high else 0.0
+        if self.high - self.low < INFINITY and not self.low <= x <= self.high:
+            x -= (
+                2.0
+                * (self.high - self.low)
+                * floor((x - self.low) / (2.0 * (self.high - self.low)))
+            )
+        if x < self.low:
+            return min(2.0 * self.low - x, self.high)
+        return max(2.0 * self.high - x, self.low) if x > self.high else x
+
+    @cython.cfunc
+    def log_sum(self, x: float) -> float:
+        """log of the sum of weight K(u) / K(0), over the values that matter at x."""
+        sample: Sample = self.sample()
+        kernel: Kernel = self.kernel
+        h: float = self.bandwidth
+        if kernel.has_edge:
+            h += rounding_slack(x, h)
+        per_h: float = 1.0 / h
+        nearest: float = 0.0 if kernel.compact else sample.nearest(x)
+        lift: float = kernel.drop(nearest * per_h)
+        # Sum the near values, and go further only if the rest might outweigh this share.
+        exact: Flag = self.bins is None
+        depth: float = 32.0 if exact else 15.0
+        margin: float = 1e3 * (1.27e-6 if exact else 3.06e-7)
+        found: float = 0.0
+        _: Index
+        for _ in range(2):
+            radius: float = max(h * kernel.reach(lift + depth), nearest) + sample.width
+            radius += 2.0 * rounding_slack(x, radius)
+            n: Index = sample.gather(x - radius, x + radius, x, per_h, scratch)
+            heights: Pointer = scratch.row(0, n)
+            kernel.shape(heights, n, lift)
+            found = dot(heights, scratch.row(1, n), n)
+            if kernel.compact or found >= margin * self.total:
+                break
+            depth += log(margin * self.total / found)
+        return log(found) - lift
+
+    @cython.cfunc
+    def image(self, x: float, side: Index, order: Index) -> float:
+        """The order-th image of x beyond the low (side -1) or high (side 1) end."""
+        length: float = self.high - self.low
+        if self.circular or order % 2 == 0:
+            return x + side * order * length
+        end: float = self.low if side < 0 else self.high
+        return end + (end - x) + (side * (order - 1) * length if order > 1 else 0.0)
+
+    @cython.cfunc
+    def log_pdf(self, x: float) -> float:
+        scale: float = log(self.kernel.peak / self.bandwidth) - log(self.total)
+        if not self.restricted:
+            return self.log_sum(x) + scale
+        if self.circular:
+            x = self.fold(x)
+        elif not self.low <= x <= self.high:
+            return -INFINITY
+        found: float = self.log_sum(x)
+        side: Index
+        order: Index
+        for side in range(-1, 2, 2):
+            for order in range(1, 10000):
+                image: float = self.image(x, side, order)
+                outside: float = self.low - image if side < 0 else image - self.high
+                if not outside < INFINITY:
+                    break
+                drop: float = self.kernel.drop(max(outside, 0.0) / self.bandwidth)
+                if drop == INFINITY or log(self.total) - drop < found - INVISIBLE:
+                    break
+                more: float = self.log_sum(image)
+                if more > -INFINITY:
+                    found = max(found, more) + log1p(exp(-fabs(found - more)))
+        return found + scale
+
+    @cython.cfunc
+    def mass_below(self, x: float) -> float:
+        """The weight that the kernels put below x, on the open line."""
+        sample: Sample = self.sample()
+        radius: float = self.reach() + sample.width
+        low: float = min(x - radius, nextafter(x, -INFINITY))
+        mass: float = sample.weight_between(-INFINITY, low)
+        high: float = max(x + radius, nextafter(x, INFINITY))
+        n: Index = sample.gather(low, high, x, 1.0 / self.bandwidth, scratch)
+        shares: Pointer = scratch.row(0, n)
+        i: Index
+        for i in range(n):
+            tail: float = self.kernel.tail(fabs(shares[i]))
+            shares[i] = tail if shares[i] > 0.0 else 1.0 - tail
+        return mass + dot(shares, scratch.row(1, n), n)
+
+    @cython.cfunc
+    def reach(self) -> float:
+        return self.bandwidth * self.kernel.reach(INVISIBLE)
+
+    @cython.cfunc
+    def cdf(self, x: float) -> float:
+        if not self.low < x < self.high:
+            return 0.0 if x <= self.low else 1.0
+        # Each image of the stretch from the low end to x adds its mass.
+        start: float = max(self.low, -1e308)
+        mass: float = self.mass_below(x) - (self.mass_below(start) if self.restricted else 0.0)
+        side: Index
+        order: Index
+        for side in range(-1, 2 if self.restricted else -1, 2):
+            for order in range(1, 10000):
+                one: float = self.image(x, side, order)
+                other: float = self.image(start, side, order)
+                if not fabs(one) < INFINITY:
+                    break
+                if min(one, other) > self.high + self.reach():
+                    break
+                if max(one, other) < self.low - self.reach():
+                    break
+                mass += fabs(self.mass_below(one) - self.mass_below(min(other, 1e308)))
+        return min(max(mass / self.total, 0.0), 1.0)
+
+    @cython.cfunc
+    def quantile(self, q: float) -> float:
+        sample: Sample = self.sample()
+        reach: float = self.reach() if self.kernel.compact or 0.0 < q < 1.0 else INFINITY
+        low: float = self.low
+        high: float = self.high
+        if not self.circular:
+            low = max(sample.value_at(0.0) - reach, low)
+            high = min(sample.value_at(INFINITY) + reach, high)
+        if q == 0.0 or q == 1.0:
+            return high if q else low
+        guess: float = sample.value_at(q * self.total)
+        return self.invert_cdf(q, guess, low, high, self.bandwidth)
+
+    @cython.cfunc
+    def draw(self, rng: Any) -> float:
+        x: float = self.pick(rng) + self.bandwidth * self.kernel.draw(rng)
+        return self.fold(x) if self.restricted else x
+
+    @cython.cfunc
+    def modes(self) -> list[float]:
+        # Every maximum is within a bandwidth of a value: look on a grid there, then climb.
+        step: float = self.bandwidth / GRID_STEPS
+        values = self.sample().points(self.unit()).values()
+        if self.circular:
+            values = np.concatenate([values - self.high, values, values + self.high])
+        with np.errstate(all="ignore"):
+            nodes = np.where(np.abs(values) < 1e15 * step, np.round(values / step) * step, values)
+            steps = np.arange(-GRID_STEPS - 2, GRID_STEPS + 3) * step
+            places = np.unique(np.unique(nodes)[:, None] + steps)
+        places = places[np.diff(places, prepend=-INFINITY) > step / 2]
+        if self.circular:
+            # One turn, from the lowest point, so that no hump is cut in two.
+            turn = places[(places >= 0) & (places < self.high)]
+            start = min(turn.tolist() or [0.0], key=self.height)
+            places = places[(places >= start) & (places < start + self.high)]
+        elif self.restricted:
+            places = np.unique(np.clip(places, self.low, self.high))
+        peaks = self.peaks(places, 1e-12 if self.bins is None else 1e-7)
+        if not self.kernel.has_edge:
+            peaks = [self.climb(peak, step) for peak in peaks]
+        if self.circular:
+            peaks = [self.fold(peak) for peak in peaks]
+            peaks = [0.0 if self.high - peak < 0.01 * step else peak for peak in peaks]
+        return sorted(peaks)
+
+    def height(self, x: float) -> float:
+        return self.log_pdf(x)
+
+    @cython.cfunc
+    def climb(self, x: float, step: float) -> float:
+        height: float = self.log_pdf(x)
+        _: Index
+        for _ in range(20):
+            step *= 0.5
+            side: Index
+            for side in range(-1, 2, 2):
+                beside: float = self.log_pdf(x + side * step)
+                if beside > height + 1e-14:
+                    x, height = x + side * step, beside
+                    break
+        return x

@@ -1,0 +1,138 @@
+"""The nearest-neighbour density."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, nextafter
+from river.proba.base import ContinuousDistribution
+
+from streamkde.c_types import Flag
+from streamkde.densities.sampled import SampledEstimate
+from streamkde.densities.univariate import Univariate
+from streamkde.forgetting import HalfLife, Window
+from streamkde.inputs import rounding_slack, whole
+from streamkde.points import Points
+from streamkde.summaries.sorted_buffer import SortedBuffer
+
+
+@cython.final
+@cython.cclass
+class NeighbourEstimate(SampledEstimate):
+    k: float  # in readings of weight 1 that have just arrived
+    automatic: Flag
+    step: float  # the readings' resolution
+    quantised: Flag
+
+    def __init__(self, k: Any) -> None:
+        self.automatic = k is None
+        self.k = NAN if k is None else whole(k, "k")
+        self.hold(SortedBuffer(), 0.125)
+
+    @cython.cfunc
+    def choose(self) -> None:
+        points: Points = self.store.outline(self.unit())
+        self.degenerate = points.size == 1
+        self.step = points.lone_width() if self.degenerate else points.resolution()
+        if self.automatic:
+            n: float = self.total / self.unit()
+            self.k = min(max(floor(0.5 * n**0.8 + 0.5), 2.0), n) * self.unit() / self.newest
+            points.level_point_masses(0.0)
+            self.quantised = not self.degenerate and points.tied_share() > 0.5
+
+    @cython.cfunc
+    def needed(self) -> float:
+        return min(self.k * self.newest, self.total)
+
+    @cython.cfunc
+    def extra(self, x: float) -> float:
+        if self.count == 0 or fabs(x) == INFINITY:
+            return INFINITY
+        buffer: SortedBuffer = cython.cast(SortedBuffer, self.store, typecheck=True)
+        return buffer.radius_holding(x, self.needed() * (1.0 - 1e-12))
+
+    @cython.cfunc
+    def pdf(self, x: float) -> float:
+        radius: float = self.extra(x)
+        if radius >= 0.5 * self.step and not self.quantised:
+            return self.needed() / self.total / (2.0 * radius)
+        reach: float = radius + rounding_slack(x, radius)
+        top: float = nextafter(x + reach, INFINITY)
+        held: float = self.store.weight_between(x - reach, top)
+        if not self.quantised:
+            # Ties have shrunk the ball below the resolution: a sensor's step is the least it spans.
+            tied: Flag = radius == 0.0 or (
+                held > 1.5 * self.unit() and self.is_one_value(x, radius)
+            )
+            return (held / self.step if tied else self.needed() / (2.0 * radius)) / self.total
+        # On a lattice each value stands for a step's width, or the density would be a comb.
+        before: float = self.store.weight_between(-INFINITY, x - reach)
+        lowest: float = self.store.value_at(before + 1e-9 * held)
+        highest: float = self.store.value_at(before + (1.0 - 1e-9) * held)
+        return held / self.total / max(highest - lowest + self.step, 2.0 * radius - self.step)
+
+    @cython.cfunc
+    def is_one_value(self, x: float, radius: float) -> Flag:
+        return self.store.nearest(x) == radius
+
+    @cython.cfunc
+    def modes(self) -> list[float]:
+        # The radius is least midway along k neighbours, and greatest midway along one more.
+        points: Points = self.store.points(self.unit())
+        values, weights = points.values(), points.weights()
+        running = np.cumsum(weights)
+        last = np.searchsorted(running, running - weights + self.needed() * (1.0 - 1e-12))
+        ends = np.maximum([last, last + 1], np.arange(points.size))
+        middles = values / 2 + values[np.minimum(ends, points.size - 1)] / 2
+        return self.peaks(np.unique(middles[ends < points.size]), 1e-12)
+
+
+@cython.annotation_typing(False)
+class KNNDensity(Univariate, ContinuousDistribution):
+    """k / (2 n r), where r is the distance to the k-th nearest reading.
+
+    This is not a bona fide density: its tails fall like 1/|x|, so its integral diverges. `cdf`,
+    `quantile` and `sample` therefore come from the readings themselves.
+
+    Parameters
+    ----------
+    k
+        The number of neighbours. By default half of n^(4/5).
+    window
+        Remember only the last so many readings, or a span such as "24h".
+    half_life
+        Halve a reading's weight after so many more, or after a span.
+    seed
+        For `sample`.
+
+    Examples
+    --------
+    >>> import streamkde as sk
+    >>> density = sk.KNNDensity(k=2)
+    >>> density.update_many([1.0, 2.0, 4.0, 8.0])
+    >>> density.radius(3.5), round(density.pdf(3.5), 4)
+    (1.5, 0.1667)
+    """
+
+    def __init__(
+        self,
+        k: int | None = None,
+        *,
+        window: Window = None,
+        half_life: HalfLife = None,
+        seed: int | None = None,
+    ) -> None:
+        self.k = k
+        self._start(NeighbourEstimate(k), window, half_life, seed)
+
+    @property
+    def current_k(self) -> float:
+        """The k in use: a whole number, unless it is automatic and the weights differ."""
+        k = float(self._chosen().k)
+        return int(k) if k.is_integer() else k
+
+    def radius(self, x: Any) -> Any:
+        """The distance to the k-th nearest reading, or to the farthest if there are fewer."""
+        return self._extra(x)

@@ -1,0 +1,65 @@
+"""The share of the rows within a distance, over the volume of that ball."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from river.proba.base import MultivariateContinuousDistribution
+
+from streamkde.densities.multivariate import Multivariate
+from streamkde.densities.multivariate_kde import FixedKernels, RuledKernels
+from streamkde.forgetting import HalfLife, Window
+from streamkde.inputs import positive
+from streamkde.kernels import kernel_named
+
+
+class MultivariateEpsilonBall(Multivariate, MultivariateContinuousDistribution):
+    """The number of rows within ε of x, over n times the volume of the ball.
+
+    Parameters
+    ----------
+    epsilon
+        The Euclidean radius, in the data's units. By default the ball is an ellipsoid whose axes
+        follow each feature's spread and shrink like n^(-1/(d+4)).
+    window
+        Remember only the last so many rows, or a span such as "24h". None keeps all.
+    half_life
+        Halve a row's weight after so many more, or after a span.
+    seed
+        For `sample`.
+
+    Examples
+    --------
+    >>> import streamkde as sk
+    >>> ball = sk.MultivariateEpsilonBall(epsilon=1.0)
+    >>> ball.update_many({"a": [0.0, 0.6, 3.0, 4.0], "b": [0.0, 0.8, 3.0, 4.0]})
+    >>> ball.fraction({"a": 0.0, "b": 0.0}), round(ball.pdf({"a": 0.0, "b": 0.0}), 4)
+    (0.5, 0.1592)
+    """
+
+    def __init__(
+        self,
+        epsilon: float | None = None,
+        *,
+        window: Window = 1000,
+        half_life: HalfLife = None,
+        seed: int | None = None,
+    ) -> None:
+        flat = kernel_named("rectangular")
+        if epsilon is None:
+            self._start(RuledKernels(flat, True, "silverman", 1.0), window, half_life, seed)
+        else:
+            radius = positive(epsilon, "epsilon")
+            self._start(FixedKernels(flat, True, radius), window, half_life, seed)
+        self.epsilon = epsilon
+
+    @property
+    def current_epsilon(self) -> Any:
+        """The radius, or for an automatic one the half-axis along each feature."""
+        rows: Any = self._rows
+        return rows.lengths() if self.epsilon is None else self.epsilon
+
+    def fraction(self, x: Any) -> float:
+        """The share of the rows within the ball around the row x."""
+        rows: Any = self._rows
+        return float(rows.share_within(x))

@@ -1,0 +1,264 @@
+"""The normal density of several features."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import NAN
+from river.proba.base import MultivariateContinuousDistribution
+
+from streamkde.c_types import Flag, Index, IntVector, Matrix, Vector
+from streamkde.densities.gaussian import NormalEstimate
+from streamkde.densities.multivariate import Multivariate
+from streamkde.densities.product import Product
+from streamkde.forgetting import HalfLife, Window
+from streamkde.summaries.base import Summary
+from streamkde.summaries.covariance import Covariance
+from streamkde.summaries.moments import Moments
+
+
+@cython.final
+@cython.cclass
+class CorrelatedNormals(Product):
+    """Independent normal densities, and the correction that their correlations make."""
+
+    covariances: list[Covariance]
+    varying: IntVector
+    first: Vector  # working values, one a feature
+    second: Vector
+
+    _transient = "varying first second"
+
+    def __init__(self) -> None:
+        super().__init__(NormalEstimate(), {})
+        self.most_features = 2000
+        self.covariances = []
+        self._reset_caches()
+
+    def _reset_caches(self) -> None:
+        super()._reset_caches()
+        self.reset_work()
+
+    @cython.cfunc
+    def reset_work(self) -> None:
+        self.varying = np.zeros(len(self.names) + 1, np.intc)
+        self.first = np.zeros(len(self.names) + 1)
+        self.second = np.zeros(len(self.names) + 1)
+
+    @cython.cfunc
+    @cython.inline
+    def normal(self, column: Index, group: Index) -> NormalEstimate:
+        return cython.cast(NormalEstimate, self.cell(column, group), typecheck=True)
+
+    @cython.cfunc
+    def reshape(self) -> None:
+        Product.reshape(self)
+        self.covariances += [Covariance() for _ in self.labels[len(self.covariances) :]]
+        group: Index
+        covariance: Covariance
+        for group, covariance in enumerate(self.covariances):
+            covariance.widen(len(self.names), self.group_weights[group])
+        self.reset_work()
+
+    @cython.cfunc
+    def count_row(self, sign: Index, w: float, g: float) -> None:
+        weight: float = sign * w * g
+        j: Index
+        for j in range(len(self.names)):
+            moments: Moments = self.normal(j, self.group).moments
+            self.first[j] = self.row[j] - moments.mean - moments.residue
+            self.second[j] = 0.0
+            if self.row[j] == self.row[j] and moments.count + sign > 0:
+                self.second[j] = self.first[j] * (weight / (moments.weight + weight))
+        before: float = self.group_weights[self.group]
+        Product.count_row(self, sign, w, g)
+        covariance: Covariance = self.covariances[self.group]
+        if self.group_counts[self.group] == 0:
+            covariance.wipe(len(self.names))
+        else:
+            covariance.add(self.first, self.second, weight, before)
+
+    @cython.cfunc
+    def means(self, group: Index) -> Any:
+        """Each feature's mean, the residue of that mean, and its weight."""
+        table = [self.normal(j, group).moments for j in range(len(self.names))]
+        return np.array([[m.mean, m.residue, m.weight] for m in table]).reshape(-1, 3).T
+
+    @cython.cfunc
+    def join(self, group: Index, pairs: Any, whole: Flag, their_means: Any) -> None:
+        """Merge in the co-moments of other rows, before the features' own moments take them."""
+        mean, residue, weight = self.means(group)
+        apart = (their_means[0] - mean) + (their_means[1] - residue)
+        steps = apart * their_means[2] / np.maximum(weight + their_means[2], 1e-300)
+        covariance: Covariance = self.covariances[group]
+        covariance.combine(self.group_weights[group], pairs, whole, apart, steps)
+
+    @cython.cfunc
+    def learn_block(self, block: Matrix, groups: IntVector, n: Index) -> Flag:
+        values = np.asarray(block)[: len(self.names), :n]
+        if len(self.labels) > n // 128 or not np.abs(values).max(initial=0.0) < 1e150:
+            return False
+        group: Index
+        for group in range(len(self.labels)):
+            own = values.compress(np.asarray(groups) == group, axis=1)
+            if own.shape[1]:
+                first = own[:, 0].copy()
+                own -= first[:, None]
+                centre = own.mean(axis=1)
+                own -= centre[:, None]
+                products = own @ own.T
+                pairs = np.full_like(products, own.shape[1]), np.zeros_like(products), products
+                self.join(group, pairs, True, (first, centre, own.shape[1]))
+        return Product.learn_block(self, block, groups, n)
+
+    @cython.cfunc
+    def absorb(self, other: Summary, factor: float) -> None:
+        theirs: CorrelatedNormals = cython.cast(CorrelatedNormals, other, typecheck=True)
+        size: Index = len(self.names)
+        places = np.array([self.columns[name] for name in theirs.names], int)
+        group: Index
+        for group in range(len(theirs.labels)):
+            covariance: Covariance = theirs.covariances[group]
+            pairs, means = np.zeros((3, size, size)), np.zeros((3, size))
+            pairs[:, places[:, None], places] = covariance.pairs(theirs.group_weights[group])
+            means[:, places] = theirs.means(group)
+            pairs[::2] *= factor
+            means[2] *= factor
+            whole: Flag = covariance.whole and len(places) == size
+            self.join(self.groups[theirs.labels[group]], pairs, whole, means)
+        Product.absorb(self, other, factor)
+
+    @cython.cfunc
+    def rescale(self, factor: float) -> None:
+        Product.rescale(self, factor)
+        covariance: Covariance
+        for covariance in self.covariances:
+            covariance.rescale(factor)
+
+    @cython.cfunc
+    def wipe(self) -> None:
+        Product.wipe(self)
+        covariance: Covariance
+        for covariance in self.covariances:
+            covariance.wipe(len(self.names))
+
+    @cython.cfunc
+    def factor(self, group: Index) -> Covariance:
+        """Factor over the staged row's features that vary, and leave their scores in `first`."""
+        n: Index = 0
+        j: Index
+        for j in range(len(self.names)):
+            normal: NormalEstimate = self.normal(j, group)
+            if self.row[j] == self.row[j] and normal.count:
+                z: float = normal.standardised(self.row[j])
+                if not normal.degenerate:
+                    self.varying[n] = j
+                    self.first[n] = min(max(z, -1e100), 1e100)
+                    self.second[n] = normal.moments.sd(normal.moments.weight)
+                    n += 1
+        covariance: Covariance = self.covariances[group]
+        weight: float = self.group_weights[group]
+        covariance.prepare(self.varying, self.second, n, weight, self.group_counts[group])
+        return covariance
+
+    @cython.cfunc
+    def weigh(self, guarded: Flag) -> None:
+        Product.weigh(self, guarded)
+        group: Index
+        for group in range(len(self.labels)):
+            if self.group_counts[group] > 1:
+                covariance: Covariance = self.factor(group)
+                self.evidence[group] += covariance.log_dependence(self.first, covariance.n_factored)
+
+    @cython.cfunc
+    def weigh_block(self, block: Matrix, n: Index, guarded: Flag, out: Matrix) -> Flag:
+        return False
+
+    @cython.cfunc
+    def cdf(self) -> float:
+        from scipy.stats import multivariate_normal
+
+        covariance: Covariance = self.factor(0)
+        n: Index = covariance.n_factored
+        if n < 2:
+            return Product.cdf(self)
+        root, scores = covariance.root(), np.array(self.first)[:n]
+        np.asarray(self.row)[np.asarray(self.varying)[:n]] = NAN
+        joint = multivariate_normal(cov=root @ root.T, allow_singular=True, seed=0).cdf(scores)
+        return float(joint) * Product.cdf(self)
+
+    @cython.cfunc
+    def draw(self, rng: Any) -> dict[Any, Any]:
+        drawn = self.mode()
+        self.read(drawn, False)
+        covariance: Covariance = self.factor(0)
+        k: Index
+        m: Index
+        for k in range(covariance.n_factored):
+            self.first[k] = rng.gauss(0.0, 1.0)
+            z: float = self.first[k] / covariance.factor[k, k]
+            for m in range(k):
+                z += covariance.factor[k, m] * self.first[m]
+            drawn[self.names[self.varying[k]]] += z * self.normal(self.varying[k], 0).sigma()
+        return drawn
+
+    def covariance(self) -> dict[Any, dict[Any, float]]:
+        if self.count == 0:
+            return {}
+        covariance: Covariance = self.covariances[0]
+        weights, _, products = covariance.pairs(self.group_weights[0])
+        size: Index = len(self.names)
+        sigmas = np.array([self.normal(j, 0).sigma() for j in range(size)])
+        plain = np.array([self.normal(j, 0).moments.sd(self.cell(j, 0).total) for j in range(size)])
+        with np.errstate(all="ignore"):
+            unbias = np.nan_to_num(sigmas / plain)
+            matrix = np.nan_to_num(products / weights) * np.outer(unbias, unbias)
+            np.fill_diagonal(matrix, sigmas**2)
+        shown = [j for j in range(size) if self.cell(j, 0).count]
+        return {self.names[a]: {self.names[b]: float(matrix[a, b]) for b in shown} for a in shown}
+
+
+@cython.annotation_typing(False)
+class MultivariateGaussian(Multivariate, MultivariateContinuousDistribution):
+    """The normal density with the rows' means and covariances, by Welford's recurrence.
+
+    Where features are collinear, their correlations are shrunk just enough to give a density.
+    With missing values, each covariance comes from the rows that have both features.
+
+    Parameters
+    ----------
+    window
+        Remember only the last so many rows, or a span such as "24h".
+    half_life
+        Halve a row's weight after so many more, or after a span.
+    seed
+        For `sample`.
+
+    Examples
+    --------
+    >>> import streamkde as sk
+    >>> density = sk.MultivariateGaussian()
+    >>> density.update_many({"a": [1, 2, 3, 4], "b": [2, 1, 4, 3]})
+    >>> density.mu, round(density.covariance["a"]["b"], 6)
+    ({'a': 2.5, 'b': 2.5}, 1.0)
+    >>> round(density.pdf({"a": 2.5, "b": 2.5}), 4)
+    0.1194
+    """
+
+    def __init__(
+        self, *, window: Window = None, half_life: HalfLife = None, seed: int | None = None
+    ) -> None:
+        self._start(CorrelatedNormals(), window, half_life, seed)
+
+    @property
+    def mu(self) -> dict[Any, float]:
+        """Each feature's mean."""
+        return self.mode
+
+    @property
+    def covariance(self) -> dict[Any, dict[Any, float]]:
+        """The covariance of each pair of features, with one degree of freedom taken."""
+        rows: Any = self._rows
+        return dict(rows.covariance())
