@@ -1,0 +1,1 @@
+"""Classifiers and detectors, built on the densities."""

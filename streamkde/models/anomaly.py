@@ -1,0 +1,302 @@
+"""Alarms from a density, at the rate that was asked for."""
+
+from __future__ import annotations
+
+import copy
+import random
+from typing import Any, Self
+
+import cython
+import numpy as np
+from cython.cimports.cpython.exc import PyErr_CheckSignals
+from cython.cimports.libc.math import NAN, exp, fabs, log, log1p
+from river import base
+from river.utils import dataframe
+
+from streamkde.batches import Batch, RowLearner
+from streamkde.c_types import Flag, Index, Vector
+from streamkde.densities.independent import as_row_density, parts_of, summary_of
+from streamkde.densities.multivariate import Multivariate
+from streamkde.densities.multivariate_kde import MultivariateKDE, RuledKernels
+from streamkde.forgetting import HalfLife, Memory, Window
+from streamkde.inputs import number
+from streamkde.kernels import kernel_named
+from streamkde.learner import Learner
+from streamkde.models.ranks import RecentScores
+from streamkde.summaries.row_summary import RowSummary
+from streamkde.vectors import widened
+
+# Readings of a feature before it takes part in scores.
+WARM_UP = cython.declare(cython.Py_ssize_t, 30)
+# An outlier should stand out from the bulk, not from every ripple of it.
+WIDENING = 1.0
+
+
+@cython.cclass
+class Detector(RowLearner):
+    _scores: RecentScores
+    _rate: float
+    _seen: Vector  # readings of each feature, up to the warm-up
+    _first_spreads: Vector  # these take the units out of scores, where the density does not
+
+    @cython.cfunc
+    def _surprise(self) -> float:
+        """Minus the log density of the staged row, on a footing common to rows with gaps."""
+        rows: RowSummary = self._rows
+        if rows.count == 0:
+            return NAN
+        offset: float = 0.0
+        used: Index = 0
+        held = None
+        j: Index
+        for j in range(len(rows.names)):
+            shown: Flag = rows.row[j] == rows.row[j] and rows.readings_of(j) > 0
+            if j >= self._seen.shape[0] or self._seen[j] < WARM_UP:
+                if shown:
+                    held = rows.pack() if held is None else held
+                    rows.row[j] = NAN
+                continue
+            used += shown
+            yardstick: float = rows.yardstick(j)
+            unit: float = yardstick if yardstick else self._first_spreads[j]
+            if unit == unit:
+                # A typical value stands in for a missing one: a normal's entropy.
+                typical: float = 4.13 * max(rows.spread(j), yardstick) if not shown else 1.0
+                offset += log(typical / unit) if typical > 0.0 else 1.419
+        if used:
+            rows.ask(True)
+        if held is not None:
+            rows.unpack(held)
+        return min(offset - rows.evidence[0], 1e300) if used else NAN
+
+    @cython.cfunc
+    def _observes(self) -> Flag:
+        return True
+
+    @cython.cfunc
+    def _observe(self) -> None:
+        surprise: float = self._surprise()
+        if surprise == surprise:
+            self._scores.add(surprise)
+        self._count_features(1.0)
+
+    @cython.cfunc
+    def _count_features(self, readings: float) -> None:
+        rows: RowSummary = self._rows
+        if self._seen.shape[0] < len(rows.names):
+            self._first_spreads = widened(self._first_spreads, len(rows.names), NAN)
+            self._seen = widened(self._seen, len(rows.names))
+        j: Index
+        for j in range(len(rows.names)):
+            if rows.row[j] == rows.row[j] and self._first_spreads[j] != self._first_spreads[j]:
+                self._seen[j] += readings
+                if self._seen[j] >= WARM_UP and rows.spread(j) > 0.0:
+                    self._first_spreads[j] = rows.spread(j)
+
+    @cython.cfunc
+    def _score(self) -> float:
+        surprise: float = self._surprise()
+        if surprise != surprise or self._scores.size == 0:
+            return 0.0
+        excess: float = max(surprise - self._scores.median(), -700.0)
+        return log1p(max(excess, 0.0) + log1p(exp(-fabs(excess))))
+
+    @cython.cfunc
+    def _p_value(self) -> float:
+        surprise: float = self._surprise()
+        if surprise != surprise:
+            return 1.0
+        # Scores that differ only by rounding are ties, which count against an alarm.
+        return self._scores.p_value(surprise - 1e-9)
+
+    @cython.cfunc
+    def _merge(self, other: Learner) -> None:
+        raise NotImplementedError(
+            "detectors cannot be merged, since each ranks its own recent scores: "
+            "merge densities, and use AnomalyDetector.from_fitted"
+        )
+
+    def learn_one(self, x: Any, w: Any = 1.0, t: Any = None) -> None:
+        """Note the score of the row `x`, then learn it, with weight `w`, taken at time `t`."""
+        self._learn(x, 0, w, t, True)
+
+    def score_one(self, x: Any, t: Any = None) -> float:
+        """How strange the row is: finite, higher is stranger, and 0 during the warm-up.
+
+        It is log(1 + log(1 + r)), where r is how many times less dense the row is than usual.
+        """
+        self._rows.read(x, False)
+        return self._score()
+
+    def p_value_one(self, x: Any, t: Any = None) -> float:
+        """The share of recent rows that were at least as strange when they came."""
+        self._rows.read(x, False)
+        return self._p_value()
+
+    def is_anomaly_one(self, x: Any, t: Any = None) -> bool:
+        """Whether the p-value is at most `false_alarm_rate`. That takes 1 / rate earlier scores."""
+        self._rows.read(x, False)
+        return self._p_value() <= self._rate
+
+    def learn_many(self, X: Any, w: Any = None, t: Any = None) -> None:
+        """Learn the rows of a pandas or polars frame, with the same result as one by one."""
+        batch: Batch = Batch(self._rows, X, None, True)
+        self._learn_batch(batch, [0], np.zeros(batch.size, np.intc), w, t, True)
+
+    @cython.cfunc
+    def _each(self, X: Any, as_p_values: Flag) -> Any:
+        batch: Batch = Batch(self._rows, X, None, False)
+        answers: Vector = np.zeros(batch.size)
+        start: Index
+        i: Index
+        for start in range(0, batch.size, batch.stride(self._rows)):
+            for i in range(batch.load(self._rows, start)):
+                batch.stage(self._rows, start, i)
+                answers[start + i] = self._p_value() if as_p_values else self._score()
+                PyErr_CheckSignals()
+        return np.asarray(answers)
+
+    def score_many(self, X: Any) -> Any:
+        """`score_one` for each row of a frame, as a series of the same kind. Nothing is learned."""
+        like = dataframe.into_frame(X)
+        return dataframe.to_native_series(self._each(X, False), name=None, like=like)
+
+    def p_value_many(self, X: Any) -> Any:
+        """`p_value_one` for each row of a frame."""
+        like = dataframe.into_frame(X)
+        return dataframe.to_native_series(self._each(X, True), name=None, like=like)
+
+    def is_anomaly_many(self, X: Any) -> Any:
+        """`is_anomaly_one` for each row of a frame."""
+        like = dataframe.into_frame(X)
+        return dataframe.to_native_series(self._each(X, True) <= self._rate, name=None, like=like)
+
+    def explain_one(self, x: Any) -> dict[Any, dict[str, Any]]:
+        """The features at fault, worst first, each with its `value`, `usual` range and `blame`.
+
+        The usual range runs from the 1st to the 99th percentile; a categorical feature has none.
+        Blame is the log density that the row would regain without the feature. A row no stranger
+        than nine in ten has no feature at fault.
+        """
+        rows: RowSummary = self._rows
+        rows.read(x, False)
+        if self._p_value() > max(0.1, self._rate):
+            return {}
+        whole = rows.pack()
+        surprise: float = self._surprise()
+        blames = {}
+        j: Index
+        for j in range(len(rows.names)):
+            if whole[j + 1] is not None and rows.readings_of(j):
+                rows.row[j] = NAN
+                without: float = self._surprise()
+                blames[j] = surprise - (without if without == without else self._scores.median())
+                rows.unpack(whole)
+        worst: float = max(blames.values())
+        faults = {}
+        for j in sorted(blames, key=blames.__getitem__, reverse=True):
+            low, high = rows.quantile(j, 0.01), rows.quantile(j, 0.99)
+            value = whole[j + 1]
+            outside = low is not None and not low <= value <= high
+            if blames[j] >= min(worst, 0.5 * worst) or (outside and blames[j] > 2.0):
+                usual = None if low is None else (low, high)
+                faults[rows.names[j]] = {"value": value, "usual": usual, "blame": blames[j]}
+        return faults
+
+    def _calibrate(self) -> None:
+        rng = random.Random(0)
+        for _ in range(max(1000, round(5 / self._rate))):
+            self._rows.read(self._rows.draw(rng), False)
+            self._count_features(WARM_UP)
+            self._observe()
+
+
+@cython.annotation_typing(False)
+class AnomalyDetector(Detector, base.AnomalyDetector):
+    """Flags rows whose density is lower than that of nearly all recent rows.
+
+    Each row's score is taken before it is learned, and a new one is ranked among the last 2,000
+    (or 20 / `false_alarm_rate`), so the rate holds whatever the shape or units of the data.
+
+    Parameters
+    ----------
+    density
+        Any density; one of a single variable is taken for each feature apart. What it has learned
+        is not copied: see `from_fitted`. The default is a joint KDE over the last 1,000 rows.
+    false_alarm_rate
+        The share of ordinary rows that `is_anomaly_one` flags, from 1e-4 to 0.5.
+    window
+        For the default density: the number of rows or the span to remember.
+    half_life
+        For the default density: halve a row's weight after so many more, or after a span.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import streamkde as sk
+    >>> detector = sk.AnomalyDetector()
+    >>> for bar, celsius in np.random.default_rng(0).normal([5, 80], [0.1, 2], (500, 2)):
+    ...     detector.learn_one({"bar": bar, "celsius": celsius})
+    >>> detector.is_anomaly_one({"bar": 5.0, "celsius": 81})
+    False
+    >>> detector.is_anomaly_one({"bar": 5.0, "celsius": 95})
+    True
+    >>> list(detector.explain_one({"bar": 5.0, "celsius": 95}))
+    ['celsius']
+    """
+
+    def __init__(
+        self,
+        density: Any = None,
+        false_alarm_rate: float = 0.01,
+        *,
+        window: Window = 1000,
+        half_life: HalfLife = None,
+    ) -> None:
+        self._rate = number(false_alarm_rate, "false_alarm_rate")
+        if not 1e-4 <= self._rate <= 0.5:
+            raise ValueError(f"false_alarm_rate must be from 1e-4 to 0.5, not {false_alarm_rate!r}")
+        if density is None:
+            self._rows = RuledKernels(kernel_named("laplace"), False, "silverman", WIDENING)
+            self._memory = Memory(self._rows, window, half_life)
+        else:
+            self._rows, self._memory = parts_of(density, window, half_life)
+        self._scores = RecentScores(max(2000, round(20 / self._rate)))
+        self._seen = np.zeros(0)
+        self._first_spreads = np.zeros(0)
+        self.density = density
+        self.false_alarm_rate = false_alarm_rate
+        self.window = window
+        self.half_life = half_life
+
+    @classmethod
+    def from_fitted(
+        cls, density: Any, false_alarm_rate: float = 0.01, feature: Any = "value"
+    ) -> Self:
+        """A detector that starts from a copy of what a density has learned.
+
+        Its recent scores start as those of draws from the density, so it can raise an alarm at
+        once. `feature` names the variable of a density that has only one.
+        """
+        detector = cls(density.clone(), false_alarm_rate)
+        if not density.n_samples:
+            return detector
+        fitted = copy.deepcopy(density)
+        if isinstance(fitted, Multivariate):
+            detector._rows = fitted._rows
+        else:
+            rows: Any = detector._rows
+            rows.adopt(feature, summary_of(fitted), fitted._memory.ledger)
+            rows.removable = fitted._memory.ledger is not None
+            fitted._memory.recent = fitted._memory.before_jump = None
+            fitted._memory.strays = []
+        detector._memory = fitted._memory
+        detector._calibrate()
+        return detector
+
+    @property
+    def fitted_density(self) -> Any:
+        """The density of rows that the detector holds: a live view, for queries only."""
+        view = MultivariateKDE() if self.density is None else as_row_density(self.density)
+        view._rows, view._memory = self._rows, self._memory
+        return view

@@ -1,0 +1,106 @@
+"""The exact nearest-neighbour vote."""
+
+from __future__ import annotations
+
+import cython
+from cython.cimports.libc.math import log
+from river import base
+
+from streamkde.c_types import Flag, Index, Pointer
+from streamkde.densities.stored import StoredRows
+from streamkde.forgetting import HalfLife, Memory, Window
+from streamkde.inputs import whole
+from streamkde.models.classifier import Classifier
+from streamkde.summaries.scan import Scan
+
+# Distances this close, in proportion, differ only by rounding.
+TIE = cython.declare(cython.double, 1e-9)
+# Votes that the known classes share out before the neighbours vote.
+SPARE_VOTES = cython.declare(cython.double, 0.1)
+
+
+@cython.final
+@cython.cclass
+class Votes(StoredRows):
+    k: Index
+
+    def __init__(self, k: Index, scaled: Flag) -> None:
+        super().__init__(scaled)
+        self.k = k
+        self.answers_for_all = True
+        self.interval = self.interval if scaled else 0.0
+
+    @cython.cfunc
+    def default_prior(self, group: Index) -> float:
+        """The vote has the class shares in it already."""
+        return 1.0
+
+    @cython.cfunc
+    def weigh(self, guarded: Flag) -> None:
+        scan: Scan = self.aim()
+        needed: float = min(self.k * self.newest, self.total)
+        scan.run(scan.limit_holding(needed, -1))
+        edge: float = min(scan.cost_holding(needed * (1.0 - TIE), -1), 1e300)
+        costs: Pointer = scan.costs()
+        weights: Pointer = scan.line(0)
+        classes: Pointer = scan.line(1)
+        groups: Index = len(self.labels)
+        inside: float = 0.0
+        tied: float = 0.0
+        i: Index
+        for i in range(groups):
+            self.evidence[i] = self.terms[i] = 0.0
+        for i in range(scan.found):
+            if costs[i] <= edge * (1.0 + TIE):
+                group: Index = cython.cast(cython.Py_ssize_t, classes[i])
+                if costs[i] < edge * (1.0 - TIE):
+                    self.evidence[group] += weights[i]
+                    inside += weights[i]
+                else:
+                    self.terms[group] += weights[i]
+                    tied += weights[i]
+        # The rows at the k-th distance share the votes that are left.
+        share: float = max(needed - inside, 0.0) / tied if tied > 0.0 else 0.0
+        spare: float = SPARE_VOTES * min(self.newest, needed) / groups
+        for i in range(groups):
+            self.evidence[i] = log((self.evidence[i] + share * self.terms[i] + spare) / needed)
+
+
+@cython.annotation_typing(False)
+class KNNClassifier(Classifier, base.Classifier):  # type: ignore[misc]
+    """The share of each class among the k nearest rows. `k=1` is the nearest-neighbour rule.
+
+    Rows tied at the k-th distance share the last votes, and a tenth of a vote is spread over the
+    known classes, so that none has probability 0.
+
+    Parameters
+    ----------
+    k
+        The number of neighbours.
+    window
+        Remember only the last so many rows, or a span such as "24h". None keeps all.
+    scale
+        Measure distance in each feature's spreads; otherwise it is plain Euclidean distance.
+    half_life
+        Halve a row's weight after so many more, or after a span.
+
+    Examples
+    --------
+    >>> import streamkde as sk
+    >>> model = sk.KNNClassifier(k=3)
+    >>> for kg, animal in [(3, "cat"), (4, "cat"), (9, "dog"), (20, "dog"), (30, "dog")]:
+    ...     model.learn_one({"kg": kg}, animal)
+    >>> {animal: round(p, 2) for animal, p in model.predict_proba_one({"kg": 5}).items()}
+    {'cat': 0.66, 'dog': 0.34}
+    """
+
+    def __init__(
+        self, k: int = 5, window: Window = 1000, scale: bool = True, *, half_life: HalfLife = None
+    ) -> None:
+        self._rows = Votes(whole(k, "k"), scale)
+        self._memory = Memory(self._rows, window, half_life)
+        self._reset_caches()
+        self.k = k
+        self.window = window
+        self.scale = scale
+        self.half_life = half_life

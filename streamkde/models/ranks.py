@@ -1,0 +1,62 @@
+"""The rank of a score among recent ones."""
+
+from __future__ import annotations
+
+import cython
+import numpy as np
+from cython.cimports.libc.string import memmove
+
+from streamkde.c_types import Index, Matrix, Pointer
+from streamkde.state import Stateful
+from streamkde.vectors import count_below, widened
+
+
+@cython.final
+@cython.cclass
+class RecentScores(Stateful):
+    table: Matrix  # a ring in order of arrival, and the same scores ascending
+    size: Index
+    oldest: Index
+    most: Index
+
+    def __init__(self, most: Index) -> None:
+        self.table = np.zeros((2, 64))
+        self.most = most
+
+    @cython.cfunc
+    def ascending(self) -> Pointer:
+        if not 0 <= self.size < self.table.shape[1]:
+            raise IndexError("the scores are damaged")
+        return cython.address(self.table[1, 0])
+
+    @cython.cfunc
+    def add(self, score: float) -> None:
+        if self.size + 2 > self.table.shape[1] and self.size < self.most:
+            self.table = widened(self.table, min(2 * self.size, self.most) + 2)
+        scores: Pointer = self.ascending()
+        place: Index = count_below(scores, self.size, score)
+        gap: Index = self.size
+        if self.size < self.most:
+            self.table[0, self.size] = score
+            self.size += 1
+        else:
+            gap = count_below(scores, self.size, self.table[0, self.oldest])
+            self.table[0, self.oldest] = score
+            self.oldest = (self.oldest + 1) % max(self.size, 1)
+        if place > gap:
+            place -= 1
+            memmove(scores + gap, scores + (gap + 1), (place - gap) * 8)
+        else:
+            memmove(scores + (place + 1), scores + place, (gap - place) * 8)
+        scores[place] = score
+
+    @cython.cfunc
+    def p_value(self, score: float) -> float:
+        """The share of the scores, with this one, that are at least as high."""
+        return (1.0 + self.size - count_below(self.ascending(), self.size, score)) / (
+            1.0 + self.size
+        )
+
+    @cython.cfunc
+    def median(self) -> float:
+        return self.table[1, self.size // 2]

@@ -1,0 +1,201 @@
+"""The default classifier's density: many bandwidths, weighed by their own past log loss."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import exp, log, sqrt
+
+from streamkde.c_types import Flag, Index, Matrix, Pointer, Vector
+from streamkde.densities.stored import StoredRows
+from streamkde.summaries.moments import Moments
+from streamkde.summaries.scan import Scan
+
+# The experts: two ladders of Laplace kernels whose bandwidth halves at each rung, one with all
+# features alike and one that stresses those that separate the classes; then naive Bayes with
+# heavy tails, which is the better guess while rows are few, at three degrees of confidence.
+RUNGS = cython.declare(cython.const[cython.int], 10)
+EXPERTS = cython.declare(cython.const[cython.int], 23)
+# An expert's say is exp(-TRUST * loss), and losses fade over about 500 rows.
+TRUST = cython.declare(cython.double, 0.4)
+LOSS_KEPT = cython.declare(cython.double, 0.998)
+
+
+@cython.final
+@cython.cclass
+class TunedKernels(StoredRows):
+    by_class: list[list[Moments]]
+    losses: Vector
+    opinions: Matrix  # each class's probability, according to each expert
+    says: Vector
+
+    _transient = "opinions says"
+
+    def __init__(self) -> None:
+        super().__init__(True)
+        self.answers_for_all = True
+        self.by_class = []
+        self.losses = np.zeros(EXPERTS)
+
+    def _reset_caches(self) -> None:
+        super()._reset_caches()
+        self.opinions = np.zeros((len(self.labels), EXPERTS))
+        self.says = np.zeros(EXPERTS)
+
+    @cython.cfunc
+    def reshape(self) -> None:
+        StoredRows.reshape(self)
+        self.by_class += [[] for _ in self.labels[len(self.by_class) :]]
+        for sums in self.by_class:
+            sums += [Moments() for _ in self.names[len(sums) :]]
+        self.opinions = np.zeros((len(self.labels), EXPERTS))
+
+    @cython.cfunc
+    def count_row(self, slot: Index, sign: Index, weight: float) -> None:
+        StoredRows.count_row(self, slot, sign, weight)
+        group: Index = cython.cast(cython.Py_ssize_t, self.rows.table[1, slot])
+        self.count_values(self.by_class[group], slot, sign, weight)
+
+    @cython.cfunc
+    def rescale(self, factor: float) -> None:
+        StoredRows.rescale(self, factor)
+        moments: Moments
+        for sums in self.by_class:
+            for moments in sums:
+                moments.rescale(factor)
+
+    @cython.cfunc
+    def wipe(self) -> None:
+        StoredRows.wipe(self)
+        moments: Moments
+        for sums in self.by_class:
+            for moments in sums:
+                moments.reset()
+
+    @cython.cfunc
+    def take_history(self, other: Any) -> None:
+        np.asarray(self.losses)[:] += np.asarray(other.losses)
+
+    @cython.cfunc
+    def default_prior(self, group: Index) -> float:
+        # Half a row more, so that a class that has left the window can still be answered for.
+        return self.group_weights[group] + 0.5 * self.unit()
+
+    @cython.cfunc
+    def attach_tree(self, scan: Scan) -> None:
+        """The widest rungs reach every row, so a tree would skip none."""
+        scan.tree = None
+
+    @cython.cfunc
+    def observe(self) -> None:
+        if self.live_groups < 2 or self.group_counts[self.group] == 0:
+            return
+        self.ask(True)
+        expert: Index
+        for expert in range(EXPERTS):
+            loss: float = -log(self.opinions[self.group, expert])
+            self.losses[expert] = LOSS_KEPT * self.losses[expert] + loss
+        self.answered = 0
+
+    @cython.cfunc
+    def weigh(self, guarded: Flag) -> None:
+        scan: Scan = self.aim()
+        scan.absolute = True
+        self.opinions[:, :] = 0.0
+        self.climb_ladder(scan, 0)
+        self.weigh_features(scan)
+        self.climb_ladder(scan, RUNGS)
+
+        groups: Index = len(self.labels)
+        doubt: float = max(0.5 / (self.total / self.unit() + 1.0), 1e-3)
+        best: float = self.losses[0]
+        expert: Index
+        group: Index
+        for expert in range(EXPERTS):
+            best = min(best, self.losses[expert])
+        all_say: float = 0.0
+        for expert in range(EXPERTS):
+            self.says[expert] = exp(TRUST * max(best - self.losses[expert], -200.0))
+            all_say += self.says[expert]
+            total: float = 0.0
+            for group in range(groups):
+                total += self.opinions[group, expert]
+            for group in range(groups):
+                share: float = self.opinions[group, expert] / total if total > 0.0 else 1.0 / groups
+                self.opinions[group, expert] = (1.0 - doubt) * share + doubt / groups
+        for group in range(groups):
+            posterior: float = 0.0
+            for expert in range(EXPERTS):
+                posterior += self.says[expert] * self.opinions[group, expert]
+            prior: float = self.default_prior(group) / (self.total + 0.5 * groups * self.unit())
+            self.evidence[group] = log(posterior / all_say / prior)
+
+    @cython.cfunc
+    def climb_ladder(self, scan: Scan, first: Index) -> None:
+        """Halving a Laplace kernel's bandwidth squares its values, so one exponential does."""
+        scan.run(0.0)
+        scan.decay_costs(1.0 / sqrt(max(scan.size, 1)))
+        heights: Pointer = scan.costs()
+        weights: Pointer = scan.line(0)
+        classes: Pointer = scan.line(1)
+        i: Index
+        rung: Index
+        for i in range(scan.found):
+            group: Index = cython.cast(cython.Py_ssize_t, classes[i])
+            sums: Pointer = cython.address(self.opinions[group, first + RUNGS - 1]) + (1 - RUNGS)
+            height: float = heights[i]
+            weight: float = weights[i]
+            for rung in range(RUNGS):
+                sums[rung] += weight * height
+                # The floor keeps the squares clear of subnormal numbers, which are slow.
+                height = max(height * height, 1e-100)
+
+    @cython.cfunc
+    def weigh_features(self, scan: Scan) -> None:
+        """Give naive Bayes's opinions, and stretch each feature as it parts the classes."""
+        groups: Index = len(self.labels)
+        unit: float = self.unit()
+        n: float = self.total / unit
+        naive: Index = 2 * RUNGS
+        stretches: float = 0.0
+        group: Index
+        k: Index
+        for k in range(scan.size):
+            j: Index = scan.columns[k]
+            pooled: Moments = self.moments[j]
+            # Variances are in units of the feature's own.
+            per_sd: float = 1.0 / max(pooled.sd(pooled.weight), 1e-300)
+            within: float = 0.0
+            moments: Moments
+            for group in range(groups):
+                moments = self.by_class[group][j]
+                within += (moments.sd(pooled.weight) * per_sd) ** 2
+            between: float = min(max(1.0 - within, 0.0), 1.0)
+            stretch: float = sqrt(between / (1.05 - between) + 1.0 / n)
+            scan.factors[k] *= stretch
+            stretches += stretch
+            usual: float = (within * n + 1.0) / (max(n - self.live_groups, 0.0) + 1.0)
+            for group in range(groups):
+                moments = self.by_class[group][j]
+                if moments.count == 0:
+                    moments = pooled
+                variance: float = (moments.sd(unit) * per_sd) ** 2 + 2.0 * usual
+                variance /= max(moments.weight / unit - 1.0, 0.0) + 2.0
+                z: float = (scan.point[k] - moments.mean - moments.residue) * per_sd
+                # Student's t with 8 degrees of freedom.
+                tail: float = min(1.0 + z * z / (8.0 * variance), 1e30)
+                fourth: float = (tail * tail) ** 2
+                self.opinions[group, naive] -= 0.5 * log(variance * tail * fourth * fourth)
+        for k in range(scan.size):
+            scan.factors[k] *= scan.size / stretches
+        top: float = -1e300
+        for group in range(groups):
+            if self.group_counts[group]:
+                top = max(top, self.opinions[group, naive])
+        for group in range(groups):
+            likelihood: float = exp(0.25 * min(self.opinions[group, naive] - top, 0.0))
+            for k in range(naive, EXPERTS):
+                self.opinions[group, k] = self.group_weights[group] * likelihood
+                likelihood *= likelihood
