@@ -1,0 +1,47 @@
+"""The `streamkde` command. A command's module imports what is heavy only when it runs."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import click
+
+COMMANDS = ["replay", "fit", "show", "watch"]
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"streamkde.cli.{cmd_name}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (OSError, ValueError) as error:
+            # The library's errors about files, settings and readings already name their cause.
+            raise BadInput(str(error)) from error
+        except KeyboardInterrupt:
+            # Click's own status for this is 1, which here means "did not converge".
+            raise SystemExit(130) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="streamkde")
+def main() -> None:
+    """Density estimation on streams.
+
+    Exit status: 0 done, 1 did not converge, 2 bad input or usage.
+    """

@@ -1,0 +1,83 @@
+"""The options that the commands share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+OPTIONS = {
+    "column": click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="NAME",
+        help="A column to read; repeat for more. Default: every numeric column.",
+    ),
+    "time": click.option(
+        "--time",
+        "time",
+        multiple=True,
+        metavar="NAME",
+        help="The column of time stamps; give two for a date and a time. Default: found if needed.",
+    ),
+    "label": click.option(
+        "--label", metavar="NAME", help="The column of classes, for a classifier."
+    ),
+    "by": click.option(
+        "--by", metavar="NAME", help="Keep one model for each value of this column."
+    ),
+    "missing": click.option(
+        "--missing",
+        multiple=True,
+        metavar="VALUE",
+        help="A value that means missing, such as -200.",
+    ),
+    "date-order": click.option(
+        "--date-order", metavar="ORDER", help="dmy, mdy or ymd, where the dates leave it open."
+    ),
+    "decimal": click.option(
+        "--decimal", metavar="MARK", help="The decimal mark, where it is unclear."
+    ),
+    "delimiter": click.option(
+        "--delimiter", metavar="MARK", help="The field separator, where it is unclear."
+    ),
+    "window": click.option(
+        "--window", metavar="N|SPAN", help="Remember the last N readings, or a span such as 24h."
+    ),
+    "half-life": click.option(
+        "--half-life", metavar="N|SPAN", help="Halve weights every N readings, or span such as 6h."
+    ),
+    "json": click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+}
+READING = ("column", "time", "missing", "date-order", "decimal", "delimiter")
+
+
+def shared(*names: str) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for name in reversed(names):
+            command = OPTIONS[name](command)
+        return command
+
+    return decorate
+
+
+def reader_options(given: dict[str, Any], needs_time: bool) -> dict[str, Any]:
+    """What was typed for the `READING` options, `--label` and `--by`, as the reader takes it."""
+    options = {name: value for name, value in given.items() if value not in (None, ())}
+    time = options.pop("time", ())
+    if time or needs_time:
+        options["time"] = time[0] if len(time) == 1 else time or True
+    return options
+
+
+def refuse_overwriting(output: str | None, inputs: Iterable[Any]) -> None:
+    if output is None or not os.path.exists(output):
+        return
+    for path in inputs:
+        if os.path.exists(path) and os.path.samefile(path, output):
+            raise ValueError(f"{output} is an input: name another file to write")

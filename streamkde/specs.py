@@ -1,0 +1,72 @@
+"""Estimators named in text, on the command line or in a scenario file."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from typing import Any
+
+import streamkde
+
+ALIASES = {"knn": "KNNDensity", "ball": "EpsilonBall", "bayes": "BayesClassifier"}
+
+
+def _class_named(name: str) -> Any:
+    classes = {known.lower(): known for known in streamkde.__all__ if known[0].isupper()}
+    classes = {short: known for short, known in classes.items() if not known.endswith("Error")}
+    key = name.lower().replace("-", "").replace("_", "")
+    if key not in classes | ALIASES:
+        raise ValueError(f"unknown estimator {name!r}: choose from {', '.join(classes.values())}")
+    return getattr(streamkde, (classes | ALIASES)[key])
+
+
+def _evaluate(node: ast.expr) -> Any:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        settings = {str(keyword.arg): _evaluate(keyword.value) for keyword in node.keywords}
+        return _class_named(node.func.id)(*map(_evaluate, node.args), **settings)
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        return {_evaluate(key): _evaluate(value) for key, value in pairs if key is not None}
+    # A shell eats the quotes in kernel='laplace'.
+    return node.id if isinstance(node, ast.Name) else ast.literal_eval(node)
+
+
+def count_or_span(text: Any) -> Any:
+    """A window or half-life as typed: "288" is a count and "24h" a span."""
+    for kind in (int, float) if isinstance(text, str) else ():
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return text
+
+
+def with_forgetting(model: Any, window: Any = None, half_life: Any = None) -> Any:
+    """A fresh copy of a density or model with whichever of these are given."""
+    given = {"window": count_or_span(window), "half_life": count_or_span(half_life)}
+    given = {name: value for name, value in given.items() if value is not None}
+    is_model = isinstance(model, streamkde.BayesClassifier | streamkde.AnomalyDetector)
+    settings = {name: getattr(model, name) for name in inspect.signature(type(model)).parameters}
+    if is_model and model.density is not None:
+        given = {"density": with_forgetting(model.density, **given)}
+    return type(model)(**settings | given)
+
+
+def build_estimator(spec: str, window: Any = None, half_life: Any = None) -> Any:
+    """An estimator from a name such as "kde", or a call such as "KDE(bandwidth=0.5)".
+
+    The text is parsed, never run. Every fault in it raises `ValueError`.
+
+    Examples
+    --------
+    >>> build_estimator("BayesClassifier(KNNDensity(k=15))", window="500").density.window
+    500
+    """
+    try:
+        if "(" in spec:
+            model = _evaluate(ast.parse(spec.strip(), mode="eval").body)
+        else:
+            model = _class_named(spec.strip())()
+        return with_forgetting(model, window, half_life)
+    except (AttributeError, MemoryError, RecursionError, SyntaxError, TypeError) as error:
+        raise ValueError(f"cannot make the estimator {spec!r:.200}: {error}") from error

@@ -1,0 +1,109 @@
+"""Model files: see docs/saved-format.md."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import secrets
+import struct
+import zlib
+from pathlib import Path
+from typing import Any
+
+from streamkde.encoding import Decoder, Encoder
+
+MAGIC = b"\x89SKDE\r\n\x1a"
+VERSION = 1
+# Magic, version, length of the JSON, length of the arrays, CRC-32 of both.
+HEADER = struct.Struct("<8sIQQI")
+
+
+class ModelFileError(ValueError):
+    """A file that is no model, is damaged, or comes from a newer release."""
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a density or a model, or a dict or list of them, to a file.
+
+    The file is replaced in one step, so a crash leaves the previous one whole.
+
+    Examples
+    --------
+    >>> import streamkde as sk
+    >>> kde = sk.KDE(bandwidth=1.0)
+    >>> kde.update_many([1.0, 2.0, 4.0])
+    >>> sk.save(kde, "kde.skde")
+    >>> sk.load("kde.skde").pdf(2.0) == kde.pdf(2.0)
+    True
+    """
+    encoder = Encoder()
+    text = json.dumps(encoder.encode(model), separators=(",", ":"), allow_nan=False).encode()
+    parts = [text, *encoder.blobs]
+    checksum = functools.reduce(lambda crc, part: zlib.crc32(part, crc), parts, 0)
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise OSError(f"cannot save to {path}: it is not a regular file")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save to {path}: there is no folder {target.parent}")
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            file.write(HEADER.pack(MAGIC, VERSION, len(text), encoder.size, checksum))
+            file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    if os.name == "posix":
+        # The new name, too, must reach the disk before a caller relies on it.
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read what `save` wrote. No code from the file is run.
+
+    Examples
+    --------
+    >>> import streamkde as sk
+    >>> sk.save({"pump": sk.Gaussian(window=10)}, "sensors.skde")
+    >>> sk.load("sensors.skde")["pump"].window
+    10
+    """
+    with open(path, "rb") as file:
+        header = file.read(HEADER.size)
+        if not header or not MAGIC.startswith(header[: len(MAGIC)]):
+            raise ModelFileError(f"{path} is not a streamkde model file")
+        if len(header) < HEADER.size:
+            raise ModelFileError(f"{path} is cut off, within its header")
+        _, version, text_size, data_size, checksum = HEADER.unpack(header)
+        if version != VERSION:
+            raise ModelFileError(
+                f"{path} has format version {version}, and this release reads version {VERSION}: "
+                "it is damaged, or it needs a newer streamkde"
+            )
+        size, expected = os.fstat(file.fileno()).st_size, HEADER.size + text_size + data_size
+        if size != expected:
+            fault = "cut off" if size < expected else "damaged"
+            raise ModelFileError(f"{path} is {fault}: it has {size:,} bytes, not {expected:,}")
+        text, data = file.read(text_size), file.read(data_size)
+    if zlib.crc32(data, zlib.crc32(text)) != checksum:
+        raise ModelFileError(f"{path} is damaged: its checksum does not match")
+    try:
+        return Decoder(data).decode(json.loads(text))
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise ModelFileError(f"{path} is damaged: {error}") from error
