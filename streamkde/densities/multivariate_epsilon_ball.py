@@ -47,7 +47,7 @@ class MultivariateEpsilonBall(Multivariate, MultivariateContinuousDistribution):
     ) -> None:
         flat = kernel_named("rectangular")
         if epsilon is None:
-            self._start(RuledKernels(flat, True, "silverman", 1.0), window, half_life, seed)
+            self._start(RuledKernels(flat, True, "silverman"), window, half_life, seed)
         else:
             radius = positive(epsilon, "epsilon")
             self._start(FixedKernels(flat, True, radius), window, half_life, seed)

@@ -53,15 +53,13 @@ class RuledKernels(RowKernels):
     """Each feature's spread, times the factor that is best for a normal density."""
 
     rule: str
-    widening: float
     factor: float
 
     _transient = "factor"
 
-    def __init__(self, kernel: Kernel, spherical: Flag, rule: str, widening: float) -> None:
+    def __init__(self, kernel: Kernel, spherical: Flag, rule: str) -> None:
         super().__init__(True, kernel, spherical)
         self.rule = rule
-        self.widening = widening
 
     @cython.cfunc
     def profile_more(self, column: Index, points: Points) -> None:
@@ -85,14 +83,17 @@ class RuledKernels(RowKernels):
         d = max(d, 1)
         n: float = self.total / self.unit() if self.count else 1.0
         self.factor = (n if self.rule == "scott" else n * (d + 2) / 4.0) ** (-1.0 / (d + 4))
-        self.factor *= self.widening * self.kernel.canonical
+        self.factor *= self.kernel.canonical * self.widening(d)
         if self.spherical:
             # Match the variance along each axis to that of the kernel in one dimension.
-            kernel: Kernel = self.kernel
-            self.factor *= sqrt(self.axis_variance(kernel, 1) / self.axis_variance(kernel, d))
+            self.factor *= sqrt(self.axis_variance(1) / self.axis_variance(d))
 
     @cython.cfunc
-    def axis_variance(self, kernel: Kernel, d: Index) -> float:
+    def widening(self, d: Index) -> float:
+        return 1.0
+
+    @cython.cfunc
+    def axis_variance(self, d: Index) -> float:
         return exp(self.log_mass(d + 2) - self.log_mass(d)) / (2 * M_PI)
 
     @cython.cfunc
@@ -199,7 +200,7 @@ def _summary(kernel: Any, bandwidth: Any, form: Any, features: Any) -> Any:
         raise ValueError(f'form must be "product" or "spherical", not {form!r}')
     settings = kernel_named(kernel), form == "spherical"
     if isinstance(bandwidth, str):
-        return RuledKernels(*settings, str(check_rule(bandwidth)), 1.0)
+        return RuledKernels(*settings, check_rule(bandwidth))
     if isinstance(bandwidth, Mapping):
         widths = {name: positive(h, f"the bandwidth of {name!r}") for name, h in bandwidth.items()}
         return FixedKernels(*settings, widths)

@@ -28,8 +28,21 @@ from streamkde.vectors import widened
 
 # Readings of a feature before it takes part in scores.
 WARM_UP = cython.declare(cython.Py_ssize_t, 30)
-# An outlier should stand out from the bulk, not from every ripple of it.
-WIDENING = 1.0
+
+
+@cython.final
+@cython.cclass
+class WideKernels(RuledKernels):
+    """The default density. With more features, more ordinary rows lack close neighbours while
+    faults that repeat have them, so the kernels widen until only distance from the bulk counts.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(kernel_named("gaussian"), False, "silverman")
+
+    @cython.cfunc
+    def widening(self, d: Index) -> float:
+        return min(0.5 * (d + 1), 4.0)
 
 
 @cython.cclass
@@ -257,7 +270,7 @@ class AnomalyDetector(Detector, base.AnomalyDetector):
         if not 1e-4 <= self._rate <= 0.5:
             raise ValueError(f"false_alarm_rate must be from 1e-4 to 0.5, not {false_alarm_rate!r}")
         if density is None:
-            self._rows = RuledKernels(kernel_named("laplace"), False, "silverman", WIDENING)
+            self._rows = WideKernels()
             self._memory = Memory(self._rows, window, half_life)
         else:
             self._rows, self._memory = parts_of(density, window, half_life)
