@@ -11,7 +11,7 @@ from cython.cimports.libc.math import NAN
 
 from streamkde.c_types import Flag, Index, Input, IntVector, Matrix
 from streamkde.frames import numeric_columns, raw_columns
-from streamkde.inputs import weight, weight_array
+from streamkde.inputs import number, weight, weight_array
 from streamkde.learner import Learner
 from streamkde.summaries.base import Summary
 from streamkde.summaries.counts import category
@@ -101,6 +101,21 @@ class RowLearner(Learner):
         self._rows.take_names(theirs)
         self._rows.take_history(theirs)
         Learner._merge(self, other)
+
+    @property
+    def feature_names(self) -> list[Any]:
+        """The features that have been learned."""
+        return list(self._rows.names)
+
+    def quantile(self, q: Any) -> dict[Any, Any]:
+        """Each numeric feature's own quantile, over all classes."""
+        level: float = number(q, "a quantile's level")
+        if not 0.0 <= level <= 1.0:
+            raise ValueError(f"a quantile's level must be from 0 to 1, not {q!r}")
+        rows: RowSummary = self._rows
+        shown = [j for j in range(len(rows.names)) if rows.readings_of(j)]
+        found = {rows.names[j]: rows.quantile(j, level) for j in shown}
+        return {name: value for name, value in found.items() if value is not None}
 
     @cython.cfunc
     def _observe(self) -> None:

@@ -11,7 +11,7 @@ from cython.cimports.libc.math import fabs, floor, sqrt
 from streamkde.c_types import Index, Matrix, Pointer
 from streamkde.vectors import add_up
 
-GAPS_SAMPLED = cython.declare(cython.Py_ssize_t, 48)
+GAPS_SAMPLED = cython.declare(cython.Py_ssize_t, 32)
 
 
 @cython.cfunc
@@ -125,29 +125,29 @@ class Points:
         It is a median in which a gap counts as the lighter of its ends, so that neither a point
         mass nor a sparse tail decides it.
         """
+        if self.grain > 0.0 and self.tied_share() < 0.25:
+            return self.grain
         values: Pointer = self.row(0)
         weights: Pointer = self.row(1)
-        gaps = cython.declare(cython.double[64])
-        votes = cython.declare(cython.double[64])
-        stride: Index = (self.size - 1) // GAPS_SAMPLED + 1
+        stride: float = 0.0
+        i: Index
+        for i in range(self.size - 1):
+            stride += min(weights[i], weights[i + 1])
+        stride /= GAPS_SAMPLED
+        gaps = cython.declare(cython.double[32])
         held: Index = 0
-        left: float = 0.0
-        i: Index = stride // 2
-        while i < self.size - 1 and held < GAPS_SAMPLED:
-            gap: float = values[i + 1] - values[i]
-            place: Index = held
-            while place > 0 and gaps[place - 1] > gap:
-                gaps[place], votes[place] = gaps[place - 1], votes[place - 1]
-                place -= 1
-            gaps[place], votes[place] = gap, min(weights[i], weights[i + 1])
-            left += 0.5 * votes[place]
-            held += 1
-            i += stride
-        for i in range(held):
-            left -= votes[i]
-            if left <= 1e-9 * votes[i]:
-                return float(gaps[i])
-        return 0.0
+        due: float = 0.499 * stride
+        for i in range(self.size - 1):
+            due -= min(weights[i], weights[i + 1])
+            while due < 0.0 and held < GAPS_SAMPLED:
+                place: Index = held
+                while place > 0 and gaps[place - 1] > values[i + 1] - values[i]:
+                    gaps[place] = gaps[place - 1]
+                    place -= 1
+                gaps[place] = values[i + 1] - values[i]
+                held += 1
+                due += stride
+        return float(gaps[(held - 1) // 2]) if held else 0.0
 
     @cython.cfunc
     def narrowest_bandwidth(self) -> float:

@@ -11,3 +11,9 @@ def shared_data() -> Path:
     if not folder:
         pytest.skip("STREAMKDE_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def thoroughness() -> int:
+    """How many times the usual number of random cases to try."""
+    return int(os.environ.get("STREAMKDE_THOROUGHNESS", "1"))

@@ -83,6 +83,11 @@ class Discrete(Learner):
         return self._counts.commonest()
 
     @property
+    def probabilities(self) -> dict[Any, float]:
+        """The probability of each remembered value."""
+        return self._counts.by_value()
+
+    @property
     def mode(self) -> Any:
         """The most frequent value, or None while nothing is remembered."""
         modes = self.modes()

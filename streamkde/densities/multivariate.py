@@ -11,7 +11,7 @@ from cython.cimports.libc.math import INFINITY, exp
 from streamkde.batches import Batch, RowLearner
 from streamkde.c_types import Flag, Index, Matrix
 from streamkde.forgetting import Memory
-from streamkde.inputs import number, weight
+from streamkde.inputs import weight
 from streamkde.summaries.row_summary import RowSummary
 
 
@@ -86,16 +86,6 @@ class Multivariate(RowLearner):
         """The probability that every feature is at most its value in the row."""
         self._rows.read(x, False)
         return self._rows.cdf() if self._rows.count else 0.0
-
-    def quantile(self, q: Any) -> dict[Any, Any]:
-        """Each numeric feature's own quantile. Those that keep rows read it from the rows."""
-        level: float = number(q, "a quantile's level")
-        if not 0.0 <= level <= 1.0:
-            raise ValueError(f"a quantile's level must be from 0 to 1, not {q!r}")
-        rows: RowSummary = self._rows
-        shown = [j for j in range(len(rows.names)) if rows.readings_of(j)]
-        found = {rows.names[j]: rows.quantile(j, level) for j in shown}
-        return {name: value for name, value in found.items() if value is not None}
 
     def sample(self, n: Any = None) -> Any:
         """A random row, or a list of `n`."""

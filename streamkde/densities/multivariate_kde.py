@@ -76,17 +76,16 @@ class RuledKernels(RowKernels):
         if self.has_spreads:
             return
         StoredRows.prepare(self)
-        d: Index = 0
-        j: Index
-        for j in range(len(self.names)):
-            d += self.spreads[j] > 0.0
-        d = max(d, 1)
+        d: Index = self.varying()
         n: float = self.total / self.unit() if self.count else 1.0
         self.factor = (n if self.rule == "scott" else n * (d + 2) / 4.0) ** (-1.0 / (d + 4))
         self.factor *= self.kernel.canonical * self.widening(d)
         if self.spherical:
             # Match the variance along each axis to that of the kernel in one dimension.
             self.factor *= sqrt(self.axis_variance(1) / self.axis_variance(d))
+        if self.kernel.has_edge:
+            # A flat kernel that covered all of the first few rows could not tell them apart.
+            self.factor = min(self.factor, 1.35 * (sqrt(d) if self.spherical else 1.0))
 
     @cython.cfunc
     def widening(self, d: Index) -> float:

@@ -35,7 +35,7 @@ class RowNeighbours(StoredRows):
         held: float = self.group_weights[group]
         if self.k:
             return min(self.k * self.newest, held)
-        rate: float = 4.0 / (len(self.names) + 4)
+        rate: float = 4.0 / (self.varying() + 4)
         return min(max(floor(0.5 * (held / self.unit()) ** rate + 0.5), 3.0) * self.unit(), held)
 
     @cython.cfunc

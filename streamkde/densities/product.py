@@ -248,6 +248,8 @@ class Product(RowSummary):
             moments: Moments = cython.cast(Moments, pooled)
             if moments.count == 0 or (self.live_groups > 1 and moments.squares == 0.0):
                 return False
+        if self.live_groups > 1 and self.is_lonely(column):
+            return False
         lacking: Flag = False
         group: Index
         for group in range(len(self.labels)):
@@ -268,6 +270,18 @@ class Product(RowSummary):
             self.terms[group] = term
         if lacking:
             self.lend_terms()
+        return True
+
+    @cython.cfunc
+    @cython.final
+    def is_lonely(self, column: Index) -> Flag:
+        """Whether just one class has shown a feature, so that there is nothing to compare."""
+        shown_by: Index = 0
+        group: Index
+        for group in range(len(self.labels)):
+            shown_by += self.cell(column, group).count > 0
+            if shown_by > 1:
+                return False
         return True
 
     @cython.cfunc
@@ -384,11 +398,24 @@ class Product(RowSummary):
     def quantile(self, column: Index, q: float) -> Any:
         if self.is_categorical(self.names[column]):
             return None
-        cell: Estimate = self.estimate(column, 0)
-        if cell.count == 0:
-            return NAN
-        cell.ready(1)
-        return cell.quantile(q)
+        cells: list[Any] = [held for held in self.cells[column] if held.count]
+        low: float = INFINITY
+        high: float = -INFINITY
+        total: float = 0.0
+        cell: Estimate
+        for cell in cells:
+            cell.ready(1)
+            low, high = min(low, cell.quantile(q)), max(high, cell.quantile(q))
+            total += cell.total
+        # The classes' own quantiles bracket that of their mixture.
+        _: Index
+        for _ in range(60 if 0.0 < q < 1.0 and low < high else 0):
+            middle: float = 0.5 * low + 0.5 * high
+            below: float = 0.0
+            for cell in cells:
+                below += cell.total * cell.cdf(middle)
+            low, high = (middle, high) if below < q * total else (low, middle)
+        return low if q == 0.0 else high
 
     @cython.cfunc
     def cdf(self) -> float:

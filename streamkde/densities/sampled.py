@@ -18,7 +18,7 @@ from streamkde.summaries.sorted_buffer import SortedBuffer
 # Up to here the bins keep every distinct value, or as fine a grid as fits.
 FINE_CELLS = cython.declare(cython.Py_ssize_t, 4096)
 # At 40 bytes a cell, this keeps a summary under 1 MB.
-MOST_CELLS = cython.declare(cython.Py_ssize_t, 20480)
+MOST_CELLS = cython.declare(cython.Py_ssize_t, 16384)
 
 
 @cython.cclass

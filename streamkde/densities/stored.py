@@ -85,7 +85,6 @@ class StoredRows(RowSummary):
             self.moments += [Moments() for _ in range(self.width() - len(self.moments))]
             self.rows.widen(self.width())
             self.profile = widened(self.profile, self.width() + 1)
-            self.urgent = True
             self.reset_scan()
 
     @cython.cfunc
@@ -207,6 +206,16 @@ class StoredRows(RowSummary):
             sd = min(sd, ceiling) if ceiling > 0.0 else sd
             self.spreads[j] = sd if sd > 1e-290 else 0.0
         self.has_spreads = True
+
+    @cython.cfunc
+    def varying(self) -> Index:
+        """The dimension that automatic settings go by: the features that vary, and at least 1."""
+        d: Index = 0
+        j: Index
+        for j in range(len(self.names)):
+            moments: Moments = self.moments[j]
+            d += moments.count > 1 and moments.squares > 0.0
+        return max(d, 1)
 
     @cython.cfunc
     def spread(self, column: Index) -> float:

@@ -27,7 +27,7 @@ from streamkde.summaries.row_summary import RowSummary
 from streamkde.vectors import widened
 
 # Readings of a feature before it takes part in scores.
-WARM_UP = cython.declare(cython.Py_ssize_t, 30)
+WARM_UP = cython.declare(cython.Py_ssize_t, 8)
 
 
 @cython.final

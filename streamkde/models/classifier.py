@@ -156,13 +156,15 @@ class Classifier(RowLearner):
             start += n
         return answers
 
-    def _ranked_labels(self) -> list[Any]:
+    @property
+    def classes(self) -> list[Any]:
+        """The classes that have been seen, in sorted order."""
         return [self._rows.labels[group] for group in np.asarray(self._rows.ranking)]
 
     def predict_proba_many(self, X: Any) -> Any:
         """A frame of the same kind as `X`, with a column of probabilities for each class."""
         frame = dataframe.into_frame(X)
-        columns = dict(zip(self._ranked_labels(), self._posteriors(X), strict=True))
+        columns = dict(zip(self.classes, self._posteriors(X), strict=True))
         if not columns:
             return X.iloc[:, :0] if hasattr(X, "iloc") else frame.select([]).to_native()
         return dataframe.to_native_frame(columns, like=frame)
@@ -170,7 +172,7 @@ class Classifier(RowLearner):
     def predict_many(self, X: Any) -> Any:
         """A series of the same kind as `X`, with the most probable class of each row."""
         frame = dataframe.into_frame(X)
-        labels = self._ranked_labels()
+        labels = self.classes
         if not labels:
             return dataframe.to_native_series([None] * len(frame), name=None, like=frame)
         best = self._posteriors(X).argmax(axis=0)

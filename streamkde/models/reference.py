@@ -76,7 +76,8 @@ def describe(reference: Any, recent: Any, run: int) -> tuple[str, str]:
     edges = bin_edges(reference)
     after = _since_change(edges, reference, recent)
     usual_run = longest_run(reference)
-    if 2 * run >= len(after) and run >= 4 + 2 * usual_run and 4 * usual_run < len(reference):
+    long_run = run >= (4 + 2 * usual_run if 2 * run >= len(after) else 16 + 4 * usual_run)
+    if long_run and 4 * usual_run < len(reference):
         return "stuck", f"the sensor is stuck at {recent[-1]:.6g}, for {run} readings so far"
     (mean, sd), (new_mean, new_sd) = _level_and_spread(reference), _level_and_spread(after)
     # Bhattacharyya's distance between two normals is a part for level plus a part for spread.
