@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from streamkde.densities.multivariate_knn import (
         MultivariateKNNDensity as MultivariateKNNDensity,
     )
+    from streamkde.fitting import fit as fit
     from streamkde.models.anomaly import AnomalyDetector as AnomalyDetector
     from streamkde.models.bayes import BayesClassifier as BayesClassifier
     from streamkde.models.drift import DriftDetector as DriftDetector
     from streamkde.models.knn import KNNClassifier as KNNClassifier
+    from streamkde.plotting import plot as plot
     from streamkde.storage import ModelFileError as ModelFileError
     from streamkde.storage import load as load
     from streamkde.storage import save as save
@@ -49,7 +51,9 @@ _MODULES = {
     "MultivariateKDE": "densities.multivariate_kde",
     "MultivariateKNNDensity": "densities.multivariate_knn",
     "ModelFileError": "storage",
+    "fit": "fitting",
     "load": "storage",
+    "plot": "plotting",
     "save": "storage",
 }
 __all__ = sorted(_MODULES)

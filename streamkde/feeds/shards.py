@@ -54,7 +54,7 @@ def list_shards(paths: PathName | Iterable[PathName], **options: Unpack[LogOptio
     [('dmy', ['flow']), ('dmy', ['flow'])]
     """
     request = Request.of(options)
-    files = list(_files([paths] if isinstance(paths, str | os.PathLike) else paths))
+    files = list(log_files([paths] if isinstance(paths, str | os.PathLike) else paths))
     opened: dict[str, Log] = {}
     doubts: list[DateOrderError] = []
     for file in files:
@@ -86,7 +86,8 @@ def _inspect(file: str, request: Request) -> Log:
     return log
 
 
-def _files(paths: Iterable[PathName]) -> Iterator[str]:
+def log_files(paths: Iterable[PathName]) -> Iterator[str]:
+    """The files given, and the logs in the folders given."""
     for path in map(Path, paths):
         if not path.is_dir():
             if str(path) == "-" or (path.exists() and not path.is_file()):

@@ -1,0 +1,79 @@
+"""`streamkde fit`."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, cast
+
+import click
+
+from streamkde.cli.options import READING, reader_options, refuse_overwriting, shared
+
+
+@click.command(short_help="Fit a model to logs, and save it.")
+@click.argument("logs", nargs=-1, required=True, metavar="LOG...")
+@click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+@click.option(
+    "--estimator",
+    metavar="SPEC",
+    help="A name, or a call such as 'KDE(bandwidth=0.5)'. Default: kde, or bayes with --label.",
+)
+@shared(*READING, "label", "by", "window", "half-life")
+@click.option("--workers", type=int, metavar="N", help="Use a local Dask cluster of N processes.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address.")
+@shared("json")
+def fit(
+    logs: tuple[str, ...],
+    output: str,
+    estimator: str | None,
+    window: str | None,
+    half_life: str | None,
+    workers: int | None,
+    scheduler: str | None,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Fit a model to logs, and save it. Each LOG is a file, a folder, or - for stdin."""
+    import streamkde
+    from streamkde.feeds import LogOptions
+    from streamkde.fitting import fit_logs
+    from streamkde.showing import describe, overview
+    from streamkde.terminal import printable
+
+    _check_output(output, logs)
+    options = cast(LogOptions, reader_options(reading, needs_time=False))
+    model, columns, tally = fit_logs(
+        logs, estimator, window, half_life, workers, scheduler, options
+    )
+    streamkde.save(model, output)
+    if as_json:
+        report = {
+            "output": output,
+            "rows": tally.rows,
+            "skipped": tally.skipped,
+            "columns": {c: {"missing": tally.missing[c], "bad": tally.bad[c]} for c in columns},
+            "notes": str(tally).split("\n")[1:],
+            "models": describe(model),
+        }
+        click.echo(json.dumps(report, allow_nan=False))
+        return
+    lines = [*overview(model, columns[0]), "", *str(tally).split("\n"), f"saved {output}"]
+    click.echo("\n".join(map(printable, lines)))
+
+
+def _check_output(output: str, logs: tuple[str, ...]) -> None:
+    """Refuse now what could not, or should not, be written after a long fit."""
+    from streamkde.feeds.shards import log_files
+
+    folder = os.path.dirname(os.path.realpath(output))
+    if not output or os.path.isdir(output) or not os.access(folder, os.W_OK):
+        raise ValueError(f"cannot save to {output!r}: name a file in a folder that can be written")
+    refuse_overwriting(output, [*logs, *log_files(filter(os.path.isdir, logs))])
+    if os.path.isfile(output):
+        from streamkde.storage import MAGIC
+
+        # As after `--output *.csv`, or with stdin read from this file.
+        with open(output, "rb") as file:
+            if not MAGIC.startswith(file.read(len(MAGIC))):
+                raise ValueError(f"{output} exists and is no model: name another file to write")

@@ -1,0 +1,107 @@
+"""A fitted density as points to draw or export."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+import streamkde
+
+Floats = NDArray[np.float64]
+EVEN_POINTS = 257
+# An interval is halved while a straight line across it misplaces this much probability.
+AREA_TOLERANCE = 1e-5
+MOST_HALVINGS = 64
+MOST_POINTS = 20_000
+
+
+class Marginal:
+    """One feature of a density of rows, which leaves out the features missing from a query."""
+
+    def __init__(self, density: Any, feature: Any):
+        self.density, self.feature, self.n_samples = density, feature, density.n_samples
+
+    def pdf(self, x: ArrayLike) -> Any:
+        return self.density.pdf({self.feature: x})
+
+    def quantile(self, levels: Any) -> Floats:
+        return np.array([self.density.quantile(level)[self.feature] for level in levels])
+
+
+def is_joint(model: Any) -> bool:
+    from river.proba.base import MultivariateContinuousDistribution
+
+    return isinstance(model, MultivariateContinuousDistribution)
+
+
+def marginals(density: Any) -> dict[Any, Marginal]:
+    """Each numeric feature of a density of rows."""
+    return {feature: Marginal(density, feature) for feature in density.quantile(0.5)}
+
+
+def probabilities(categorical: Any) -> dict[Any, float]:
+    return {value: categorical.pdf(value) for value in categorical.modes()}
+
+
+def leaves(models: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each model in nested dicts and lists, with the keys that lead to it."""
+    if isinstance(models, Mapping | list | tuple):
+        for key, model in models.items() if isinstance(models, Mapping) else enumerate(models):
+            yield from leaves(model, (*path, key))
+    else:
+        yield path, models
+
+
+def title(path: tuple[Any, ...]) -> str:
+    return " / ".join("(no key)" if key is None else str(key) for key in path)
+
+
+def extent(density: Any, whole: bool = False) -> tuple[float, float]:
+    """The range worth drawing, which stops short of far outliers unless it must be `whole`."""
+    if period := getattr(density, "period", None):
+        return 0.0, float(period)
+    tail = 1e-7 if whole else 5e-4
+    low, inner_low, inner_high, high = density.quantile([tail, 0.01, 0.99, 1 - tail])
+    if not whole and (spread := inner_high - inner_low):
+        low, high = max(low, inner_low - spread / 2), min(high, inner_high + spread / 2)
+    # A marginal's quantiles are those of the rows, which the kernels reach beyond.
+    share = 0.25 if isinstance(density, Marginal) else 0.05
+    margin = share * (high - low) or 0.01 * abs(low) or 1.0
+    floor, ceiling = getattr(density, "bounds", None) or (None, None)
+    low, high = float(low - margin), float(high + margin)
+    return low if floor is None else max(low, floor), high if ceiling is None else min(
+        high, ceiling
+    )
+
+
+def curve(density: Any, low: float, high: float) -> tuple[Floats, Floats]:
+    """Ascending places, closer where the curve bends, and the density (an ECDF's cdf) at each."""
+    # The quantiles find the peaks that are too narrow for an even grid.
+    crowded = density.quantile(
+        np.linspace(0.005, 0.995, 34 if isinstance(density, Marginal) else 199)
+    )
+    x = np.union1d(np.linspace(low, high, EVEN_POINTS), crowded[(low < crowded) & (crowded < high)])
+    if isinstance(density, streamkde.ECDF):
+        x = np.union1d(x, np.nextafter(x[1:], -np.inf))
+        return x, density.cdf(x)
+    height = density.pdf(x)
+    unsettled = np.arange(len(x) - 1)
+    for _ in range(MOST_HALVINGS):
+        if not len(unsettled) or len(x) > MOST_POINTS:
+            break
+        left, right = x[unsettled], x[unsettled + 1]
+        middle = left / 2 + right / 2
+        found = density.pdf(middle)
+        with np.errstate(invalid="ignore", over="ignore"):
+            misplaced = abs(found - (height[unsettled] + height[unsettled + 1]) / 2) * (
+                right - left
+            )
+        split = (misplaced > AREA_TOLERANCE) & (left < middle) & (middle < right)
+        places = unsettled[split] + 1
+        x, height = np.insert(x, places, middle[split]), np.insert(height, places, found[split])
+        places += np.arange(len(places))
+        unsettled = np.union1d(places - 1, places)
+    return x, height

@@ -1,0 +1,106 @@
+"""The models of some consecutive shards of a log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamkde.feeds import Batch, Log, Tally
+from streamkde.feeds.options import MAX_KEYS
+from streamkde.fitting.recipe import Recipe
+
+MAX_MODELS = 1_000_000
+
+
+class Stamp(NamedTuple):
+    time: float
+    file: str
+
+
+class Part:
+    def __init__(self, recipe: Recipe):
+        self.recipe = recipe
+        self.tally = Tally()
+        self.columns: dict[str, None] = {}
+        # By key, then by column, or under None if the model takes whole rows.
+        self.models: dict[str | None, dict[str | None, Any]] = {}
+        # Each key's first and last row, where files must follow each other in time.
+        self.ends: dict[str | None, tuple[Stamp, Stamp]] = {}
+
+    def learn(self, log: Log, batches: Iterable[Batch]) -> None:
+        """Go on with the batches of a log."""
+        self.columns |= dict.fromkeys(log.columns)
+        for batch in batches:
+            self._make_room(batch.keys.names if batch.keys else [None])
+            for key, rows in batch.by_key():
+                if self.recipe.ordered and rows.times is not None:
+                    first, last = (Stamp(time, log.name) for time in rows.times[[0, -1]])
+                    self._extend(key, first, last)
+                self._learn_rows(key, rows, log.name)
+        self.tally.merge(log.tally)
+
+    def merge(self, later: Part) -> None:
+        """Take in the part that comes next, which is left as it was."""
+        self.columns |= later.columns
+        self._make_room(later.models)
+        for key, ends in later.ends.items():
+            self._extend(key, *ends)
+        for key, models in later.models.items():
+            for column, model in models.items():
+                self._model(key, column).merge(model)
+        self.tally.merge(later.tally)
+
+    def result(self, keyed: bool) -> Any:
+        """The models in the shape that `fit` promises."""
+        if not any(model.n_samples for models in self.models.values() for model in models.values()):
+            raise ValueError(f"there is no reading to fit; {self.tally}".replace("\n", "; "))
+        shaped = {key: self._shaped(key) for key in self.models}
+        return shaped if keyed else shaped[None]
+
+    def _shaped(self, key: str | None) -> Any:
+        if self.recipe.joint:
+            return self._model(key, None)
+        models = {column: self._model(key, column) for column in self.columns}
+        return models if len(models) > 1 else models.popitem()[1]
+
+    def _model(self, key: str | None, column: str | None) -> Any:
+        models = self.models.setdefault(key, {})
+        if column not in models:
+            models[column] = self.recipe.template.clone()
+        return models[column]
+
+    def _make_room(self, keys: Iterable[str | None]) -> None:
+        count = len(self.models) + sum(key not in self.models for key in keys)
+        if count > MAX_KEYS:
+            raise ValueError(f"--by has over {MAX_KEYS:,} distinct values, the limit")
+        if not self.recipe.joint and count * len(self.columns) > MAX_MODELS:
+            raise ValueError(
+                f"{count:,} keys times {len(self.columns):,} columns is over the limit of "
+                f"{MAX_MODELS:,} models: name fewer with --column"
+            )
+
+    def _learn_rows(self, key: str | None, rows: Batch, source: str) -> None:
+        readings: dict[Any, Any] = {None: rows.values} if self.recipe.joint else rows.values
+        for column, values in readings.items():
+            model = self._model(key, column)
+            try:
+                if rows.labels is None:
+                    model.update_many(values, t=rows.times)
+                else:
+                    labels = np.array(rows.labels.names, object)[rows.labels.codes]
+                    model.learn_many(values, labels, t=rows.times)
+            except ValueError as error:
+                place = source if column is None else f"{source}, column {column!r}"
+                raise ValueError(f"{place}: {error}") from error
+
+    def _extend(self, key: str | None, first: Stamp, last: Stamp) -> None:
+        start, end = self.ends.get(key, (first, first))
+        if first.file != end.file and first.time < end.time:
+            raise ValueError(
+                f"{end.file} and {first.file} overlap in time, and this model depends on the "
+                "order of the rows: forget by a span such as --window 24h with a density as "
+                "--estimator, keep the sensors apart with --by, or join the files in time order"
+            )
+        self.ends[key] = start, last

@@ -1,0 +1,230 @@
+"""Saved models as data, text and CSV, for `fit` and `show`."""
+
+from __future__ import annotations
+
+import csv
+import inspect
+import math
+from collections.abc import Iterator
+from itertools import islice
+from typing import IO, Any
+
+import numpy as np
+
+import streamkde
+from streamkde.curves import (
+    Marginal,
+    curve,
+    extent,
+    is_joint,
+    leaves,
+    marginals,
+    probabilities,
+    title,
+)
+from streamkde.terminal import draw_density, printable
+
+LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+COUNTS = {
+    "n": "n_samples",
+    "missing": "n_missing",
+    "late": "n_late",
+    "clock_jumps": "n_clock_jumps",
+}
+FITTED = ("mu", "sigma", "current_bandwidth", "current_bin_width", "current_epsilon", "current_k")
+MOST_LISTED = 10
+MOST_IN_OVERVIEW = 20
+
+
+def spec(model: Any) -> str:
+    """The call that makes the model, without the settings that are at their defaults."""
+    if isinstance(model, dict):
+        return "{" + ", ".join(f"{key!r}: {spec(value)}" for key, value in model.items()) + "}"
+    if not hasattr(model, "clone"):
+        return repr(model.tolist() if isinstance(model, np.ndarray) else model)
+    settings = []
+    for name, parameter in inspect.signature(type(model)).parameters.items():
+        text = spec(getattr(model, name))
+        # A window is worth seeing even by default, where it is in force.
+        is_window = name == "window" and text != "None" and getattr(model, "density", None) is None
+        if is_window or text != repr(parameter.default):
+            settings.append(f"{name}={text}")
+    return f"{type(model).__name__}({', '.join(settings)})"
+
+
+def describe(models: Any, with_curves: bool = False) -> list[dict[str, Any]]:
+    """One JSON object for each model."""
+    return [
+        _jsonable({"name": path, **_facts(model, with_curves)}) for path, model in leaves(models)
+    ]
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.number | np.bool_):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_jsonable, value))
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else str(value)
+
+
+def _facts(model: Any, with_curves: bool) -> dict[str, Any]:
+    if not hasattr(model, "clone"):
+        return {"value": model}
+    facts: dict[str, Any] = {"estimator": spec(model)}
+    facts |= {
+        name: getattr(model, count) for name, count in COUNTS.items() if hasattr(model, count)
+    }
+    if isinstance(model, streamkde.DriftDetector):
+        return facts | {"drift": model.explain()}
+    if not model.n_samples:
+        return facts
+    facts |= {
+        name.removeprefix("current_"): getattr(model, name)
+        for name in FITTED
+        if hasattr(model, name)
+    }
+    if hasattr(model, "predict_proba_one"):
+        facts["priors"] = model.predict_proba_one({})
+        facts["feature_names"] = list(getattr(model, "feature_names", ()))
+    elif isinstance(model, streamkde.Categorical):
+        facts["probabilities"] = probabilities(model)
+    for feature, density in _variables(model):
+        shape = _shape(density, with_curves)
+        facts |= {"features": facts.get("features", {}) | {feature[0]: shape}} if feature else shape
+    return facts
+
+
+def _variables(model: Any) -> list[tuple[tuple[Any, ...], Any]]:
+    """The densities of one number in a model: itself, or its features under their names."""
+    density = getattr(model, "fitted_density", model)
+    if not getattr(density, "n_samples", 0) or isinstance(density, streamkde.Categorical):
+        return []
+    if is_joint(density):
+        return list(leaves(marginals(density)))
+    return [((), density)] if hasattr(density, "pdf") else []
+
+
+def _shape(density: Any, with_curve: bool) -> dict[str, Any]:
+    shape: dict[str, Any] = {"quantiles": dict(zip(LEVELS, density.quantile(LEVELS), strict=True))}
+    if not isinstance(density, Marginal | streamkde.ECDF):
+        shape["modes"] = density.modes()
+    if with_curve:
+        shape["density"] = _table(density)
+    return shape
+
+
+def _table(density: Any) -> dict[str, Any]:
+    x, height = curve(density, *extent(density, whole=True))
+    if isinstance(density, streamkde.ECDF):
+        return {"x": x, "cdf": height}
+    return {"x": x, "pdf": height} | ({"cdf": density.cdf(x)} if hasattr(density, "cdf") else {})
+
+
+def write_csv(models: Any, file: IO[str]) -> None:
+    """Every density as rows of x, pdf and cdf, after its name if it has one."""
+    densities = []
+    for path, model in leaves(models):
+        densities += [(path + feature, density) for feature, density in _variables(model)]
+        densities += [(path, model)] if isinstance(model, streamkde.Categorical) else []
+    if not densities:
+        raise ValueError("there is no density to export: the model is empty, or is no density")
+    named = any(path for path, _ in densities)
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(["name"] * named + ["x", "pdf", "cdf"])
+    for path, density in densities:
+        if isinstance(density, streamkde.Categorical):
+            rows = [(_cell(value), p, "") for value, p in probabilities(density).items()]
+        else:
+            table = _table(density)
+            blank = np.full(len(table["x"]), "")
+            rows = list(
+                zip(*(table.get(c, blank).tolist() for c in ("x", "pdf", "cdf")), strict=True)
+            )
+        name = [_cell(title(path))] * named
+        writer.writerows([*name, *row] for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    """A value that a spreadsheet will not take for a formula."""
+    if isinstance(value, int | float):
+        return value
+    text = printable(value)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _number(value: float, spread: float = 0.0) -> str:
+    """Four digits, and more where values that are `spread` apart need them."""
+    digits = 4 + int(math.log10(abs(value) / spread)) if 0 < spread < abs(value) < math.inf else 4
+    return f"{value:.{min(digits + 1, 17)}g}"
+
+
+def _count(n: float) -> str:
+    return f"{n:,.0f}" if n >= 100 else f"{n:.3g}"
+
+
+def _listed(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_listed(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_listed, value))
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def summary(models: Any) -> Iterator[str]:
+    """Lines of text: each model's settings, counts, quantiles, modes and picture."""
+    for path, model in leaves(models):
+        facts = _facts(model, False)
+        heading = facts.pop("estimator") if "estimator" in facts else f"{facts.pop('value')!r:.200}"
+        yield f"{title(path)}: {heading}" if path else heading
+        for name, value in facts.items():
+            if name in COUNTS and (value or name == "n"):
+                yield _line(name, _count(value))
+            elif name not in (*COUNTS, "quantiles", "modes", "features") and _listed(value):
+                yield _line(name, _listed(value))
+        for feature, density in _variables(model):
+            if feature:
+                yield from ("", f"  {title(feature)}")
+            yield from _shape_lines(density, facts["features"][feature[0]] if feature else facts)
+        yield ""
+
+
+def _line(name: str, text: str) -> str:
+    return f"  {name.replace('_', ' '):<13} {text}"
+
+
+def _shape_lines(density: Any, shape: dict[str, Any]) -> Iterator[str]:
+    low, high = extent(density)
+    cells = [(f"{q:.0%}", _number(x, high - low)) for q, x in shape["quantiles"].items()]
+    for name, row in (("", 0), ("quantiles", 1)):
+        yield _line(name, "  ".join(cell[row].rjust(max(map(len, cell))) for cell in cells))
+    if modes := shape.get("modes"):
+        highest = np.sort(np.argsort(-density.pdf(modes), kind="stable")[:MOST_LISTED])
+        more = f", and {len(modes) - MOST_LISTED:,} lower" if len(modes) > MOST_LISTED else ""
+        yield _line("modes", ", ".join(_number(modes[i], high - low) for i in highest) + more)
+    for line in draw_density(*curve(density, low, high), width=72, lines=6).splitlines():
+        yield "  " + line
+
+
+def overview(models: Any, column: str) -> list[str]:
+    """A line for each of the first models. `column` names one that has no key."""
+    every = list(leaves(models))
+    rows = [["", "remembered", ""]]
+    for path, model in islice(every, MOST_IN_OVERVIEW):
+        own = dict(_variables(model)).get(())
+        detail = ""
+        if own is not None:
+            low, median, high = own.quantile([0.01, 0.5, 0.99])
+            texts = [_number(x, high - low) for x in (median, low, high)]
+            detail = "median {}, 98% from {} to {}".format(*texts)
+        elif hasattr(model, "predict_proba_one"):
+            detail = f"{len(model.predict_proba_one({})):,} classes"
+        name = title(path) if path or own is None else column
+        rows.append([printable(name), _count(model.n_samples), detail])
+    width = max(len(row[0]) for row in rows)
+    lines = [f"{name:<{width}}  {n:>11}  {detail}".rstrip() for name, n, detail in rows]
+    more = [f"and {len(every) - MOST_IN_OVERVIEW:,} more"] * (len(every) > MOST_IN_OVERVIEW)
+    return [spec(every[0][1]), *lines, *more]
