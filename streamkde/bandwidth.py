@@ -17,6 +17,8 @@ RULES = ("auto", "silverman", "scott", "sj")
 OVERSMOOTHED = cython.declare(cython.double, 1.144)
 # With fewer readings the improved rule's six stages of estimates are noise.
 FEWEST_FOR_PLUG_IN = cython.declare(cython.double, 16.5)
+# Detail with less than this share of the density's energy, a ripple of 2%, is not pursued.
+FAINT_DETAIL = cython.declare(cython.double, 4e-4)
 
 
 def check_rule(rule: Any) -> str:
@@ -43,6 +45,10 @@ class Equation:
     @cython.cfunc
     def log_excess(self, log_h: float) -> float:
         return -0.2 * log(2 * sqrt(M_PI) * self.n * self.curvature(exp(log_h))) - log_h
+
+    @cython.cfunc
+    def solve(self, least: float, most: float) -> float:
+        return self.smallest_root(least, most)
 
     @cython.cfunc
     def smallest_root(self, least: float, most: float) -> float:
@@ -98,6 +104,30 @@ class ImprovedSheatherJones(Equation):
     """Botev, Grotowski and Kroese (2010): no normal reference, but a chain of pilots."""
 
     @cython.cfunc
+    def solve(self, least: float, most: float) -> float:
+        """The smallest root, unless a larger one is about as good by cross-validation.
+
+        Given enough readings the faintest ripple, such as a converter's uneven steps, makes a
+        root of its own.
+        """
+        h: float = self.smallest_root(least, most)
+        probe: float = 2.0 * h
+        while 2.0 * probe < most:
+            if self.log_excess(log(probe)) > 0.0:
+                probe = self.smallest_root(probe, most)
+                energy: float = self.spectrum.roughness(0, probe**2) + 1.0 / self.spectrum.size
+                if self.risk(probe) < self.risk(h) + FAINT_DETAIL * energy:
+                    h = probe
+            probe *= 1.5
+        return h
+
+    @cython.cfunc
+    def risk(self, h: float) -> float:
+        """The integrated squared error by least-squares cross-validation, less a constant."""
+        fit: float = self.spectrum.roughness(0, h * h) - 2.0 * self.spectrum.roughness(0, h * h / 2)
+        return fit + sqrt(2 / M_PI) / (self.n * h)
+
+    @cython.cfunc
     def curvature(self, h: float) -> float:
         roughness: float = self.spectrum.roughness(7, h * h)
         odd_factorial: float = 10395.0
@@ -121,20 +151,24 @@ def _solve(
     equation.n = points.n()
     rate: float = equation.n**-0.2
     most: float = OVERSMOOTHED * rate * min(points.sd(), 2.0 * spread)
+    lattice: float = least / 0.75
     if type(equation) is SheatherJones:
-        most *= 4.0
+        # Ties stay ties, as in R.
+        most, lattice = 4.0 * most, points.grain
     elif circular or high - low < INFINITY:
         # Terrell's bound rests on tails, which a closed domain does not have.
         most *= 2.0
+    # Bins show nothing true at their own scale. If this floor binds, they are about to be split.
+    least = max(least, 2.0 * points.grain)
     h: float = most
     _: Index
     for _ in range(40):
         if not 1e-290 < spread < 1e305:
             break
-        equation.spectrum = Spectrum(points, spread, low, high, circular)
+        equation.spectrum = Spectrum(points, spread, lattice, low, high, circular)
         step: float = equation.spectrum.step
         equation.prepare(spread / step)
-        h = step * equation.smallest_root(max(least / step, 1.0), most / step)
+        h = step * equation.solve(max(least / step, 1.0), most / step)
         if h >= min(2.5 * step, most) or least >= step:
             break
         most = min(most, 8.0 * step)
@@ -166,6 +200,8 @@ def choose_bandwidth(rule: str, points: Points, low: float, high: float, circula
         points.level_point_masses(0.0)
         if points.n() < FEWEST_FOR_PLUG_IN:
             h = OVERSMOOTHED * points.n() ** -0.2 * points.spread(1.349)
+        elif points.size <= 5:
+            h = least
         else:
             h = _solve(ImprovedSheatherJones(), points, least, low, high, circular)
         h = min(h, most)

@@ -16,6 +16,17 @@ WIDEST_GAP = cython.declare(cython.double, 6.0)
 rfft = np.fft.rfft
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _add_step(differences: Pointer, size: Index, place: float, height: float) -> None:
+    node: Index = cython.cast(cython.Py_ssize_t, place)
+    past: float = place - node
+    differences[node & (size - 1)] += height * 0.5 * (1.0 - past) ** 2
+    differences[(node + 1) & (size - 1)] += height * (0.5 + past * (1.0 - past))
+    differences[(node + 2) & (size - 1)] += height * 0.5 * past**2
+
+
 @cython.final
 @cython.cclass
 class Spectrum:
@@ -26,11 +37,12 @@ class Spectrum:
     """
 
     step: float
+    size: Index
     bands: Index
     frequencies: Vector  # squared, ascending, followed by as many powers
 
     def __init__(
-        self, points: Points, spread: float, low: float, high: float, circular: Flag
+        self, points: Points, spread: float, lattice: float, low: float, high: float, circular: Flag
     ) -> None:
         """`low` and `high` are the ends of the domain: mirrors, or the seam of a circle."""
         self.step = spread / min(max(2.0 * sqrt(points.n()), 16.0), 512.0)
@@ -50,35 +62,56 @@ class Spectrum:
             mirrored = False
         elif mirrored or circular:
             self.step = length / size
-        grid: Vector = np.zeros(size)
-        self.spread_out(points, cython.address(grid[0]), size, lead, widest)
-        self.gather_bands(rfft(grid.base).view(np.float64), size, mirrored)  # type: ignore[attr-defined]
+        self.size = size
+        masses = np.zeros(size)
+        grid: Vector = masses
+        self.spread_out(points, cython.address(grid[0]), size, lead, widest, lattice)
+        # Above half a cycle for each step of a lattice, there is only the lattice.
+        top: float = 0.5 * size * (min(self.step / lattice, 1.0) if lattice > 0.0 else 1.0)
+        transform: Vector = rfft(masses).view(np.float64)
+        self.gather_bands(transform, size, cython.cast(cython.Py_ssize_t, top), mirrored)
 
     @cython.cfunc
     def spread_out(
-        self, points: Points, grid: Pointer, size: Index, lead: float, widest: float
+        self, points: Points, grid: Pointer, size: Index, lead: float, widest: float, lattice: float
     ) -> None:
+        """Bin the points linearly, by way of the differences between neighbouring nodes.
+
+        A point that stands for several readings is spread over a step of the lattice. Bins and
+        quantised values would otherwise pass for fine detail.
+        """
         values: Pointer = points.row(0)
         weights: Pointer = points.row(1)
         per_step: float = 1.0 / self.step
         per_weight: float = 1.0 / points.total
-        place: float = lead * per_step
+        width: float = min(lattice, widest) * per_step
+        several: float = 1.5 * points.unit if width > 1e-3 else INFINITY
+        # A whole turn on, so that no box starts below 0.
+        place: float = lead * per_step + size
         i: Index
         for i in range(points.size):
             if i:
                 place += min(values[i] - values[i - 1], widest) * per_step
-            node: Index = cython.cast(cython.Py_ssize_t, place)
-            upper: float = (place - node) * weights[i] * per_weight
-            grid[node & (size - 1)] += weights[i] * per_weight - upper
-            grid[(node + 1) & (size - 1)] += upper
+            weight: float = weights[i] * per_weight
+            if weights[i] > several:
+                _add_step(grid, size, place - 0.5 * width, weight / width)
+                _add_step(grid, size, place + 0.5 * width, -weight / width)
+            else:
+                node: Index = cython.cast(cython.Py_ssize_t, place)
+                upper: float = (place - node) * weight
+                grid[node & (size - 1)] += weight - upper
+                grid[(node + 1) & (size - 1)] += 2.0 * upper - weight
+                grid[(node + 2) & (size - 1)] -= upper
+        for i in range(1, size):
+            grid[i] += grid[i - 1]
 
     @cython.cfunc
-    def gather_bands(self, transform: Vector, size: Index, mirrored: Flag) -> None:
+    def gather_bands(self, transform: Vector, size: Index, top: Index, mirrored: Flag) -> None:
         self.frequencies = np.empty(320)
         self.bands = 0
         first: Index = 1
-        while first < size // 2:
-            stop: Index = min(first + 1 + first // 16, size // 2)
+        while first < top:
+            stop: Index = min(first + 1 + first // 16, top)
             power: float = 1e-300
             moment: float = 1e-300 * (2 * M_PI * first / size) ** 2
             k: Index
@@ -110,4 +143,7 @@ class Spectrum:
         for _ in range(order - 2):
             for i in range(n):
                 terms[i] *= squared[i]
+        for _ in range(2 - order):
+            for i in range(n):
+                terms[i] /= squared[i]
         return max(dot(terms, cython.address(self.frequencies[160]), n), 1e-100)

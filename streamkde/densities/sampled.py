@@ -166,10 +166,11 @@ class SampledEstimate(Estimate):
             # Finer bins can be filled again from the window.
             self.next_width = grid_width(wanted / 4.0)
             self.stale = True
-        elif bins.width > coarsest:
+        elif bins.width > coarsest * (2.0 if bins.distinct() > MOST_CELLS // 2 else 1.0):
             _: Index
             for _ in range(3):
-                if bins.width > wanted and bins.distinct() <= MOST_CELLS:
+                if bins.width > wanted:
+                    thin(bins, MOST_CELLS * 13 // 16, reach)
                     split(bins, self.unit())
         elif bins.distinct() > FINE_CELLS:
             coarsen(bins, FINE_CELLS * 3 // 4, wanted)

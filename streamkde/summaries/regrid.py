@@ -56,7 +56,8 @@ def split(bins: Bins, unit: float) -> None:
     """
     width: float = bins.width
     anchor, offset, weight, tied, count = bins.cells()
-    edge = np.array([bins.edge(x) for x in anchor])
+    with np.errstate(all="ignore"):
+        edge = np.where(np.abs(anchor) < 4e15 * width, np.floor(anchor / width) * width, anchor)
     mean = np.clip((anchor - edge + offset) / width, 0.0, 1.0 - 1e-9)
     busy = (count >= 2) & (weight >= 2 * unit) & (2 * tied < weight) & (edge + width / 4 > edge)
     upper = np.clip(2 * mean - 0.5, 0.0, 1.0)

@@ -68,6 +68,16 @@ def test_a_point_mass_does_not_collapse_the_bandwidth(rule):
     assert 2 < kde.current_bandwidth < 40
 
 
+@pytest.mark.parametrize("step", [0, 0.0007, 0.003, 0.01, 0.033])
+@pytest.mark.parametrize("law", [stats.norm, stats.cauchy], ids=["normal", "cauchy"])
+def test_neither_bins_nor_a_fine_lattice_pass_for_detail(step, law):
+    kde, rng = sk.KDE(), np.random.default_rng(0)
+    for n in (10_000, 90_000, 900_000, 2_000_000):
+        xs = law.rvs(size=n, random_state=rng)
+        kde.update_many((xs / step).round() * step if step else xs)
+        assert 0.7 < kde.current_bandwidth * kde.n_samples**0.2 < 1.3
+
+
 def test_a_sensor_that_comes_alive_is_followed_at_once():
     kde = fed(sk.KDE(), [0.3] * 100_000 + list(np.random.default_rng(0).normal(size=50)))
     assert kde.current_bandwidth > 1e-3

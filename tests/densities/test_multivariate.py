@@ -85,12 +85,12 @@ def test_scotts_rule_scales_each_feature():
 
 @pytest.mark.parametrize("how", ["rows", "batch", "merge", "window", "rolling"])
 def test_gaussian_matches_scipy(how):
-    rows, queries = cloud(3000) + [1e6, 0, -5], cloud(10, seed=1) + [1e6, 0, -5]
+    rows, queries = cloud(3000) + np.array([1e6, 0, -5]), cloud(10, seed=1) + np.array([1e6, 0, -5])
     density = sk.MultivariateGaussian(window=3000 if how == "window" else None)
     if how == "rolling":
         density = utils.Rolling(sk.MultivariateGaussian, window_size=3000)
     if how in ("window", "rolling"):
-        fed(density, as_rows(cloud(500, seed=3) + [1e6, 2, 0]))
+        fed(density, as_rows(cloud(500, seed=3) + np.array([1e6, 2, 0])))
     if how == "batch":
         density.update_many(pd.DataFrame(rows, columns=list("abc")))
     elif how == "merge":
