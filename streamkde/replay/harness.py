@@ -1,0 +1,229 @@
+"""Stream readings through estimators, and check them against batch estimates on the way."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from streamkde.feeds import LogOptions
+from streamkde.replay.checking import ONE_BY_ONE, Comparison
+from streamkde.replay.one_variable import Column, OneVariable
+from streamkde.replay.remembering import Forgetting, Timeline
+from streamkde.replay.results import MEASURES, Checkpoint, Result, Run
+from streamkde.replay.streams import Stream, open_stream
+from streamkde.specs import build_estimator, with_forgetting
+
+DENSITIES = ["Gaussian", "Histogram", "EpsilonBall", "KNNDensity", "ECDF", "KDE"]
+CLASSIFIERS = [
+    "BayesClassifier",
+    "KNNClassifier",
+    "BayesClassifier(Gaussian())",
+    "BayesClassifier(KDE())",
+    "BayesClassifier(MultivariateGaussian())",
+]
+ROW_DENSITIES = [
+    "MultivariateGaussian",
+    "MultivariateKDE",
+    "MultivariateEpsilonBall",
+    "MultivariateKNNDensity",
+]
+ROWS_BETWEEN_REPORTS = 50_000
+
+Tolerance = float | Mapping[str, float] | None
+Progress = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Check:
+    """An estimator to replay, with more to say about it.
+
+    Parameters
+    ----------
+    estimator
+        An empty estimator or classifier, or its name as on the command line.
+    like
+        The estimator whose batch answer it should give, if its own settings do not tell.
+    tolerance
+        A number for the distances between densities or posteriors, or a dict by distance.
+    name
+        How the reports call it.
+
+    Examples
+    --------
+    >>> import streamkde as sk
+    >>> from streamkde.replay import replay
+    >>> one_too_long = Check(sk.Gaussian(window=11), like=sk.Gaussian(window=10))
+    >>> replay(range(100), one_too_long).converged
+    False
+    """
+
+    estimator: Any
+    like: Any = None
+    tolerance: Tolerance = None
+    name: str | None = None
+
+
+def describe(model: Any) -> str:
+    """A constructor call with the settings that are not the defaults."""
+    if not hasattr(model, "clone"):
+        return type(model).__name__
+    settings = []
+    for name, parameter in inspect.signature(type(model)).parameters.items():
+        value = getattr(model, name, parameter.default)
+        if name == "density" and value is not None:
+            settings.append(describe(value))
+        elif isinstance(value, Mapping):
+            shown = {k: describe(v) if hasattr(v, "clone") else v for k, v in value.items()}
+            settings.append(f"{name}={{{', '.join(f'{k!r}: {v}' for k, v in shown.items())}}}")
+        elif repr(value) != repr(parameter.default):
+            settings.append(f"{name}={' '.join(repr(value).split())}")
+    return f"{type(model).__name__}({', '.join(settings)})"
+
+
+def _built(estimator: Any, window: Any, half_life: Any) -> Any:
+    if isinstance(estimator, str):
+        return build_estimator(estimator, window, half_life)
+    if getattr(estimator, "n_samples", 0):
+        raise ValueError(f"{describe(estimator)} has readings already: replay needs an empty one")
+    if window is None and half_life is None:
+        return estimator
+    return with_forgetting(estimator, window, half_life)
+
+
+def _tolerances(tolerance: Tolerance) -> dict[str, float]:
+    if tolerance is None:
+        return {}
+    if not isinstance(tolerance, Mapping):
+        tolerance = dict.fromkeys(["sup", "l1", "mass", "cdf", "radius", "posterior"], tolerance)
+    for name, most in tolerance.items():
+        if name not in MEASURES:
+            raise ValueError(f"no distance is called {name!r}: choose from {', '.join(MEASURES)}")
+        if not isinstance(most, int | float) or not most >= 0:
+            raise ValueError(f"a tolerance must be a number, 0 or more, not {most!r}")
+    return dict(tolerance)
+
+
+def resolve(estimators: Any, labelled: bool, window: Any, half_life: Any) -> list[Check]:
+    """The checks that `replay`'s arguments stand for, with their estimators built."""
+    if estimators is None:
+        estimators = CLASSIFIERS + ROW_DENSITIES if labelled else DENSITIES
+    elif not isinstance(estimators, list | tuple):
+        estimators = [estimators]
+    if not estimators:
+        raise ValueError("there are no estimators to replay")
+    checks = []
+    for given in estimators:
+        check = given if isinstance(given, Check) else Check(given)
+        model = _built(check.estimator, window, half_life)
+        like = model if check.like is None else _built(check.like, window, half_life)
+        # The forgetting that all share is no part of a name.
+        name = check.name or describe(_built(check.estimator, None, None))
+        checks.append(Check(model, like, _tolerances(check.tolerance), name))
+    return checks
+
+
+def checkpoint_rows(rows: int, checkpoints: int | Iterable[int]) -> list[int]:
+    """Most are spaced by a ratio, to show convergence, and a third evenly, to show drift."""
+    if not isinstance(checkpoints, int):
+        return sorted({*(int(row) for row in checkpoints if 0 < row < rows), rows})
+    if not 1 <= checkpoints <= 1000:
+        raise ValueError(f"checkpoints must be from 1 to 1,000, not {checkpoints}")
+    even = -(-checkpoints // 3)
+    early = np.geomspace(min(10, rows), max(rows / even, 1), checkpoints - even, endpoint=False)
+    return checkpoint_rows(rows, [*early.round(), *np.linspace(0, rows, even + 1).round()])
+
+
+def _comparisons(
+    checks: list[Check], stream: Stream
+) -> Iterable[list[tuple[Any, Check, Comparison]]]:
+    """Groups that are replayed side by side: those of each column, then each one of whole rows."""
+    of_rows = [check for check in checks if False]
+    for name, values in stream.columns.items():
+        columns: dict[Forgetting, Column] = {}
+        group: list[tuple[Any, Check, Comparison]] = []
+        for check in (check for check in checks if check not in of_rows):
+            rule = Forgetting.of(check.like)
+            if rule not in columns:
+                columns[rule] = Column(values, Timeline(stream, ~np.isnan(values), rule))
+            model = copy.deepcopy(check.estimator)
+            group.append((name, check, OneVariable(model, check.like, stream, columns[rule])))
+        yield group
+
+
+def _apply(tolerances: Mapping[str, float], point: Checkpoint) -> None:
+    point.tolerances |= {name: most for name, most in tolerances.items() if name in point.distances}
+
+
+def replay(
+    source: Any = None,
+    estimators: Any = None,
+    *,
+    window: Any = None,
+    half_life: Any = None,
+    checkpoints: int | Iterable[int] = 12,
+    tolerance: Tolerance = None,
+    progress: Progress | None = None,
+    **options: Unpack[LogOptions],
+) -> Result:
+    """Stream readings through estimators, and compare them with batch estimates at checkpoints.
+
+    Parameters
+    ----------
+    source
+        A log's path, an open `Log`, a `Stream`, or whatever `Stream.of` takes. By default,
+        river's WaterFlow log.
+    estimators
+        One or a list of: empty estimators or classifiers, which are copied; their names, as on
+        the command line; or `Check`s. By default the six densities of a number, or for a stream
+        with labels the classifiers and the densities of rows.
+    window, half_life
+        Forgetting to give every estimator.
+    checkpoints
+        How many, or the numbers of rows after which to compare. The last row is always one.
+    tolerance
+        In place of the estimators' own: see `Check`.
+    progress
+        Called with the share of the work that is done.
+    options
+        For a path: those of `streamkde.feeds.read_log`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> result = replay(np.random.default_rng(0).normal(size=2000), ["kde", "ecdf"], window=500)
+    >>> result.converged, [run.estimator for run in result.runs]
+    (True, ['KDE()', 'ECDF()'])
+    """
+    shared = _tolerances(tolerance)
+    checks = resolve(estimators, False, window, half_life)
+    if any(Forgetting.of(check.like).timed for check in checks) and not options.get("time"):
+        options["time"] = True
+    stream = open_stream(source, **options)
+    if stream.labels is not None:
+        checks = resolve(estimators, True, window, half_life)
+    marks = checkpoint_rows(len(stream), checkpoints)
+    pauses = [ONE_BY_ONE, *range(0, len(stream), ROWS_BETWEEN_REPORTS)]
+    stops = checkpoint_rows(len(stream), marks + pauses)
+    work = len(stream) * sum(len(stream.columns) for check in checks)
+    runs: list[Run] = []
+    done = 0
+    for group in _comparisons(checks, stream):
+        started = [Run(str(check.name), column, each.model) for column, check, each in group]
+        for start, stop in zip([0, *stops], stops, strict=False):
+            for run, (_, check, comparison) in zip(started, group, strict=True):
+                comparison.feed(slice(start, stop))
+                if stop in marks:
+                    with np.errstate(all="ignore"):
+                        run.checkpoints.append(comparison.checkpoint(stop))
+                    _apply(shared | _tolerances(check.tolerance), run.checkpoints[-1])
+                    run.curves = comparison.curves
+                done += stop - start
+                if progress:
+                    progress(done / work)
+        runs += started
+    return Result(stream, runs)

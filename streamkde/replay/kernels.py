@@ -1,0 +1,61 @@
+"""The kernels as the textbook writes them, with their constants found by quadrature."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import Polynomial
+from scipy import integrate, special
+
+from streamkde.replay.streams import Floats
+
+Curve = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    shape: Curve  # K(u) for 0 <= u <= reach
+    area: Curve  # the integral of K from 0 to u
+    reach: float = 1.0  # beyond which there is no mass, or under 1e-15 of it
+
+    def pdf(self, u: Floats) -> Floats:
+        u = np.abs(u)
+        return self.shape(u) if self.reach > 1 else self.shape(np.minimum(u, 1)) * (u <= 1)
+
+    def cdf(self, u: Floats) -> Floats:
+        return 0.5 + np.sign(u) * self.area(np.minimum(np.abs(u), self.reach))
+
+    def moment(self, order: int, power: int = 1) -> float:
+        """The integral of u^order K(u)^power over the positive half-line."""
+        top = 1 if self.reach == 1 else np.inf
+        found = integrate.quad(lambda u: u**order * self.shape(u) ** power, 0, top, epsabs=0)
+        return float(found[0])
+
+    @cached_property
+    def canonical(self) -> float:
+        """The bandwidth that smooths as much as a Gaussian's of 1 (Marron and Nolan)."""
+        return float((np.sqrt(np.pi) * self.moment(0, 2) / self.moment(2) ** 2) ** 0.2)
+
+
+def _parabolic(peak: float, power: int) -> Kernel:
+    polynomial = peak * Polynomial([1, 0, -1]) ** power
+    return Kernel(lambda u: peak * (1 - u * u) ** power, polynomial.integ())
+
+
+KERNELS = {
+    "gaussian": Kernel(
+        lambda u: np.exp(-0.5 * u * u) / np.sqrt(2 * np.pi), lambda u: special.ndtr(u) - 0.5, 8.2
+    ),
+    "laplace": Kernel(lambda u: np.exp(-u) / 2, lambda u: (1 - np.exp(-u)) / 2, 35),
+    "rectangular": _parabolic(1 / 2, 0),
+    "triangular": Kernel(lambda u: 1 - u, lambda u: u - u * u / 2),
+    "epanechnikov": _parabolic(3 / 4, 1),
+    "biweight": _parabolic(15 / 16, 2),
+    "triweight": _parabolic(35 / 32, 3),
+    "cosine": Kernel(
+        lambda u: np.pi / 4 * np.cos(np.pi * u / 2), lambda u: np.sin(np.pi * u / 2) / 2
+    ),
+}

@@ -1,0 +1,268 @@
+"""Batch estimates of one variable: plain NumPy and SciPy, at a given setting."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from streamkde.replay.kernels import KERNELS
+from streamkde.replay.remembering import Held
+from streamkde.replay.sample import Sample, centred, edge_slack, evenly, stand_in_width
+from streamkde.replay.streams import Floats
+
+EXACT = 1e-9
+MOST_NODES = 200_000
+# No decimal lies on a lattice with this offset, and so no node lies on an edge.
+OFF_LATTICE = (math.sqrt(5) - 1) / 2
+
+
+class Quadrature(NamedTuple):
+    """Nodes that cover a density, whose values times `step` add up to its mass within `error`."""
+
+    nodes: Floats
+    step: float
+    error: float
+
+
+def lattice(values: Floats, reach: float, step: float, origin: float = 0.0) -> tuple[Floats, bool]:
+    """The nodes within reach of the ascending values, and whether that is all of them."""
+    per_cell = math.ceil(reach / step)
+    cells = np.unique(np.floor((values - origin) / (per_cell * step)))
+    cells = np.unique([cells - 1, cells, cells + 1])
+    kept = evenly(cells, MOST_NODES // per_cell)
+    numbers = (kept[:, None] * per_cell + np.arange(per_cell)).ravel()
+    nodes = np.unique(origin + numbers * step)
+    return nodes, len(nodes) == len(cells) * per_cell
+
+
+class Reference:
+    """The empirical distribution, which the others refine."""
+
+    has_density = True
+    tolerance = EXACT
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+
+    def pdf(self, x: Floats) -> Floats:
+        raise NotImplementedError
+
+    def cdf(self, x: Floats) -> Floats:
+        return self.sample.cdf(x)
+
+    def grid(self) -> Floats:
+        """Where to compare densities: evenly spaced wherever there is mass."""
+        raise NotImplementedError
+
+    def quadrature(self) -> Quadrature | None:
+        return None
+
+
+class Empirical(Reference):
+    has_density = False
+
+
+class Normal(Reference):
+    def __init__(self, sample: Sample, column: Floats, held: Held) -> None:
+        super().__init__(sample)
+        self.anchor, self.offset, deviation = centred(column[held.rows], held.weights / held.total)
+        self.sigma = deviation / math.sqrt(held.variance_divisor) or stand_in_width(self.anchor)
+        self.step = 2.0 ** math.floor(math.log2(self.sigma / 8))
+
+    def pdf(self, x: Floats) -> Floats:
+        return np.asarray(stats.norm.pdf(x - self.anchor, self.offset, self.sigma))
+
+    def cdf(self, x: Floats) -> Floats:
+        return np.asarray(stats.norm.cdf(x - self.anchor, self.offset, self.sigma))
+
+    def grid(self) -> Floats:
+        return lattice(np.array([self.anchor + self.offset]), 9 * self.sigma, self.step)[0]
+
+    def quadrature(self) -> Quadrature | None:
+        nodes = self.grid()
+        return Quadrature(nodes, self.step, EXACT) if (np.diff(nodes) == self.step).all() else None
+
+
+class Binned(Reference):
+    def __init__(self, sample: Sample, width: float, origin: float, smooth: int) -> None:
+        super().__init__(sample)
+        self.width, self.origin = width, origin
+        bins, places = np.unique(self.bin_of(sample.values), return_inverse=True)
+        # An even window has half a bin at each end.
+        offsets = np.arange(-(smooth // 2), smooth // 2 + 1)
+        window = np.where(np.abs(offsets) == smooth / 2, 0.5, 1.0) / smooth
+        spread = np.outer(np.bincount(places, sample.shares), window)
+        numbers, places = np.unique((bins[:, None] + offsets).ravel(), return_inverse=True)
+        self.bins = Sample(numbers, np.bincount(places, spread.ravel()), numbers * 0, sample.n)
+
+    def bin_of(self, x: Floats) -> Floats:
+        return np.floor((x - self.origin + edge_slack(x, abs(self.origin))) / self.width)
+
+    def pdf(self, x: Floats) -> Floats:
+        return self.bins.share_within(self.bin_of(x), self.bin_of(x)) / self.width
+
+    def cdf(self, x: Floats) -> Floats:
+        number = self.bin_of(x)
+        above = 1 - np.clip((x - self.origin) / self.width - number, 0, 1)
+        return self.bins.cdf(number) - above * self.bins.share_within(number, number)
+
+    def grid(self) -> Floats:
+        numbers = np.unique(self.bins.values[:, None] + np.array([-0.5, 0.5, 1.5]))
+        return self.origin + self.width * numbers
+
+    def quadrature(self) -> Quadrature | None:
+        distinct = np.abs(self.grid()).max() < 1e14 * self.width
+        return Quadrature(self.grid(), self.width, self.tolerance) if distinct else None
+
+
+class KernelSum(Reference):
+    """The direct sum, in which bounds and a period add images of the readings."""
+
+    def __init__(
+        self, sample: Sample, kernel: str, bandwidth: float, bounds: Any = None, period: Any = None
+    ) -> None:
+        super().__init__(sample)
+        self.name, self.kernel, self.bandwidth = kernel, KERNELS[kernel], bandwidth
+        self.reach, self.period = bandwidth * self.kernel.reach, period
+        low, high = (0, period) if period else bounds or (None, None)
+        self.low, self.high = -np.inf if low is None else low, np.inf if high is None else high
+        self.images = sample if (low, high) == (None, None) else self._images()
+
+    def _images(self) -> Sample:
+        values, length = self.sample.values, self.high - self.low
+        copies = [values % length] if self.period else [values]
+        if not self.period:
+            ends = [end for end in (self.low, self.high) if math.isfinite(end)]
+            copies.append(2 * ends[0] - values)
+        if math.isfinite(length):
+            turn = length if self.period else 2 * length
+            most = math.ceil(self.reach / turn) + 1
+            copies = [copy + k * turn for copy in copies for k in range(-most, most + 1)]
+        images = np.concatenate(copies)
+        near = np.flatnonzero(np.abs(images - np.clip(images, self.low, self.high)) <= self.reach)
+        near = near[np.argsort(images[near])]
+        shares = self.sample.shares[near % len(values)]
+        return Sample(images[near], shares, shares * 0, self.sample.n)
+
+    def pdf(self, x: Floats) -> Floats:
+        x = x % self.period if self.period else x
+        inside = (self.low <= x) & (x <= self.high)
+        if self.name == "rectangular":
+            reach = self.bandwidth + edge_slack(x, self.bandwidth)
+            return inside * self.images.share_within(x - reach, x + reach) / (2 * self.bandwidth)
+        values, shares = self.images.values, self.images.shares
+        starts = np.searchsorted(values, x - self.reach)
+        counts = np.searchsorted(values, x + self.reach, "right") - starts
+        sums = np.zeros(len(x))
+        # A point with many readings in reach is summed alone, and the others side by side.
+        for i in np.flatnonzero(counts > 256):
+            for start in range(starts[i], starts[i] + counts[i], 16384):
+                near = slice(start, min(start + 16384, starts[i] + counts[i]))
+                sums[i] += shares[near] @ self.kernel.pdf((x[i] - values[near]) / self.bandwidth)
+        few, rank = np.flatnonzero(counts <= 256), 0
+        while len(few := few[counts[few] > rank]):
+            each = starts[few] + rank
+            sums[few] += shares[each] * self.kernel.pdf((x[few] - values[each]) / self.bandwidth)
+            rank += 1
+        return inside * sums / self.bandwidth
+
+    def _mass_below(self, x: float) -> float:
+        values = self.images.values
+        start = np.searchsorted(values, x - self.reach)
+        near = slice(start, np.searchsorted(values, x + self.reach, "right"))
+        parts = self.kernel.cdf((x - values[near]) / self.bandwidth)
+        return float(self.images.running[start] + self.images.shares[near] @ parts)
+
+    def cdf(self, x: Floats) -> Floats:
+        below = [self._mass_below(point) for point in np.clip(x, self.low, self.high)]
+        return np.array(below) - self._mass_below(self.low)
+
+    def _lattice(self, step: float) -> tuple[Floats, float, bool]:
+        ends = [end for end in (self.low, self.high) if math.isfinite(end)]
+        if len(ends) == 2:
+            step = (self.high - self.low) / math.ceil((self.high - self.low) / step)
+        elif self.name == "gaussian":
+            # Nodes that are exact doubles, however far from 0.
+            step = 2.0 ** math.floor(math.log2(step))
+        origin = ends[0] + step / 2 if ends else step * OFF_LATTICE * (self.name != "gaussian")
+        nodes, whole = lattice(self.images.values, self.reach, step, origin)
+        even = np.spacing(np.abs(nodes).max()) < 1e-7 * step or not origin
+        return nodes[(self.low <= nodes) & (nodes <= self.high)], step, whole and even
+
+    def grid(self) -> Floats:
+        per_bandwidth = {"gaussian": 1.5, "laplace": 3}.get(self.name, 16)
+        return self._lattice(self.bandwidth / per_bandwidth)[0]
+
+    def quadrature(self) -> Quadrature | None:
+        # The lattice sum is exact for a Gaussian, and for a box that is a whole number of steps.
+        if self.name == "rectangular":
+            nodes, step, whole = self._lattice(self.bandwidth / 4)
+            whole &= self.images is self.sample
+        else:
+            nodes, step, whole = self._lattice(self.bandwidth / (2, 64)[self.name != "gaussian"])
+        error = 1e-6 if self.name in ("gaussian", "rectangular") else 1e-4
+        return Quadrature(nodes, step, error) if whole else None
+
+
+class Neighbours(Reference):
+    """`share` is that of k readings. With a `step`, each value stands for that width."""
+
+    def __init__(self, sample: Sample, share: float, step: float = 0.0) -> None:
+        super().__init__(sample)
+        self.share, self.step = min(share, 1.0), step
+
+    def radius(self, x: Floats) -> Floats:
+        # The neighbours are a run of the sorted values: the best of those that hold the share.
+        values, running = self.sample.values, self.sample.running
+        ends = np.searchsorted(running[1:], running[:-1] + self.share * (1 - 1e-12))
+        ends = np.maximum(ends, np.arange(len(values)))
+        ends[0] = min(ends[0], len(values) - 1)
+        low, high = values[ends < len(values)], values[ends[ends < len(values)]]
+        runs = np.searchsorted(low / 2 + high / 2, x) + np.array([[-2], [-1], [0], [1]])
+        runs = np.clip(runs, 0, len(low) - 1)
+        return np.asarray(np.maximum(x - low[runs], high[runs] - x).min(axis=0))
+
+    def ball(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        """Its radius, the share in it with ties, and the distance between its outer readings."""
+        radius, values = self.radius(x), self.sample.values
+        reach = radius + edge_slack(x, radius)
+        share = self.sample.share_within(x - reach, x + reach)
+        below = self.sample.running[np.searchsorted(values, x - reach)]
+        lowest, highest = (self.sample.value_at(below + f * share) for f in (1e-9, 1 - 1e-9))
+        return radius, share, highest - lowest
+
+    def pdf(self, x: Floats) -> Floats:
+        """NaN where one repeated value fills the ball, which then has no width of its own."""
+        radius, share, extent = self.ball(x)
+        if self.step:
+            return share / np.maximum(extent + self.step, 2 * radius - self.step)
+        places = np.searchsorted(self.sample.values, x) + np.array([[-1], [0]])
+        nearest = np.abs(self.sample.values.take(places, mode="clip") - x).min(axis=0)
+        tied = (radius == 0) | ((nearest == radius) & (share * self.sample.n > 1.4))
+        return self.share / np.where(tied, np.nan, 2 * radius)
+
+    def grid(self) -> Floats:
+        low, high = self.sample.value_at(np.array([0.005, 0.995]))
+        return low + (high - low) * (np.arange(-20, 220) + OFF_LATTICE) / 200
+
+
+class Masses(Reference):
+    """`alpha` is the smoothing, as a share of the total weight."""
+
+    def __init__(self, sample: Sample, alpha: float) -> None:
+        super().__init__(sample)
+        self.alpha, self.kinds = alpha, len(sample.values)
+
+    def pdf(self, x: Floats) -> Floats:
+        places = np.searchsorted(self.sample.values[:-1], x)
+        shares = self.sample.shares[places] * (self.sample.values[places] == x)
+        return (shares + self.alpha) / (1 + self.alpha * self.kinds)
+
+    def grid(self) -> Floats:
+        return self.sample.values
+
+    def quadrature(self) -> Quadrature:
+        return Quadrature(self.grid(), 1.0, EXACT)

@@ -1,0 +1,142 @@
+"""The readings that should be remembered after so many rows, worked out from scratch."""
+
+from __future__ import annotations
+
+import datetime as dt
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streamkde.replay.clock import FADED_HALF_LIVES, Clock, stamp_slack
+from streamkde.replay.streams import Floats, Indices, Mask, Stream
+from streamkde.times import span_seconds
+
+
+def _count_and_span(setting: Any, name: str) -> tuple[float, float]:
+    if isinstance(setting, str | dt.timedelta | np.timedelta64):
+        return 0, span_seconds(setting, name)
+    return setting or 0, 0
+
+
+@dataclass(frozen=True)
+class Forgetting:
+    """A window and a half-life, each as a count or in seconds; 0 where there is none."""
+
+    window_rows: float = 0
+    window_seconds: float = 0
+    half_life_rows: float = 0
+    half_life_seconds: float = 0
+
+    @classmethod
+    def of(cls, model: Any) -> Forgetting:
+        """What an estimator says that it forgets. A model forgets as its densities do."""
+        parts = [model]
+        while (inner := getattr(parts[-1], "density", None)) is not None:
+            is_model = hasattr(parts[-1], "learn_one")
+            special = getattr(parts[-1], "per_feature", None) or {}
+            parts = [inner] if is_model else [*parts, *special.values(), inner]
+        settings: list[float] = []
+        for name in ("window", "half_life"):
+            stated = [getattr(part, name, None) for part in parts]
+            settings += _count_and_span(next((s for s in stated if s is not None), None), name)
+        return cls(*settings)
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.window_seconds or self.half_life_seconds)
+
+    @property
+    def windowed(self) -> bool:
+        return bool(self.window_rows or self.window_seconds)
+
+
+@dataclass(frozen=True)
+class Held:
+    """Remembered rows, with their given weights and the factors by which these have decayed."""
+
+    rows: Indices
+    given: Floats
+    decay: Floats
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, which: Mask) -> Held:
+        return Held(self.rows[which], self.given[which], self.decay[which])
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.given * self.decay
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
+    def effective_n(self) -> float:
+        """Kish's sample size."""
+        return float(1 / np.sum((self.weights / self.total) ** 2))
+
+    @property
+    def unit(self) -> float:
+        """The weight of one effective reading."""
+        return self.total / self.effective_n
+
+    @property
+    def newest(self) -> float:
+        return float(self.decay.max())
+
+    @property
+    def variance_divisor(self) -> float:
+        """As a share of the total: (n - 1) / n, with weights as repeats and decay as reliability."""
+        share = 1 - float(self.weights / self.total @ self.decay) / self.total
+        return share if share > 1e-9 else 1.0
+
+    def unfaded(self) -> Held:
+        """Without the readings that a half-life is allowed to drop."""
+        if not len(self):
+            return self
+        return self.take(self.decay >= self.newest * 2.0**-FADED_HALF_LIVES)
+
+
+class Timeline:
+    """The rows of a stream that have a reading, under one kind of forgetting."""
+
+    def __init__(self, stream: Stream, present: Mask, forgetting: Forgetting) -> None:
+        self.forgetting = forgetting
+        self.weights = np.ones(len(stream)) if stream.weights is None else stream.weights
+        self.present = present & (self.weights > 0)
+        self.clock = None
+        if forgetting.timed:
+            if stream.times is None:
+                raise ValueError("a window or half_life that is a span needs the readings' times")
+            spans = forgetting.window_seconds, forgetting.half_life_seconds
+            self.clock = Clock(stream.times, self.present, *spans)
+
+    def held(self, seen: int) -> Held:
+        """What is remembered once so many rows have been seen."""
+        rule, counts = self.forgetting, self.present[:seen]
+        if self.clock:
+            stamps = self.clock.stamps(seen)
+            counts = counts & ~np.isnan(stamps)
+        rows = np.flatnonzero(counts)[-int(rule.window_rows) :]
+        decay = np.ones(len(rows))
+        if rule.half_life_rows:
+            decay = 0.5 ** (np.arange(len(rows))[::-1] / rule.half_life_rows)
+        if self.clock and len(rows):
+            latest = np.nanmax(stamps)
+            if rule.half_life_seconds:
+                decay = 0.5 ** ((latest - stamps[rows]) / rule.half_life_seconds)
+            if span := rule.window_seconds:
+                decay[stamps[rows] <= latest - span + stamp_slack(latest, span)] = 0
+        return Held(rows, self.weights[rows], decay).take(decay > 1e-150)
+
+    def lagging(self, seen: int, held: Held, turnover: float, most: int) -> list[int]:
+        """Up to `most` earlier moments, since which less than this share of the weight has come."""
+        # A window has lost as much as it gained, so the share is of a total that was larger.
+        newer = np.cumsum(held.weights[::-1]) / held.total
+        oldest = held.rows[::-1][: np.searchsorted(newer, 1.2 * turnover) + 2][-1]
+        moments = np.linspace(seen - 1, oldest, min(most, seen - oldest)).round().astype(int)
+        return [moment for moment in moments.tolist() if moment > 0]

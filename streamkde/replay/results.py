@@ -1,0 +1,210 @@
+"""What a replay found."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from streamkde.replay.sample import centred
+from streamkde.replay.streams import Floats, Stream
+
+MEASURES = {
+    "sup": "the largest difference in density, as a share of the peak",
+    "l1": "the integrated difference in density, as a share of the mass",
+    "mass": "how far the density's integral is from 1",
+    "cdf": "the largest difference in probability, of cdf and of quantile",
+    "radius": "the largest relative difference in the distance to the k-th neighbour",
+    "posterior": "the largest difference in a class's probability",
+    "count": "the relative difference in the remembered weight, n_samples",
+    "setting": "how far an automatic setting is from what the batch rule allows, relatively",
+}
+
+
+@dataclass
+class Checkpoint:
+    """Streaming against batch after so many rows. A distance without a tolerance is only shown."""
+
+    rows: int
+    remembered: float = 0.0
+    distances: dict[str, float] = field(default_factory=dict)
+    tolerances: dict[str, float] = field(default_factory=dict)
+    mass: float | None = None
+    setting: float | None = None
+    batch_setting: float | None = None
+    accuracy: float | None = None
+    log_loss: float | None = None
+    not_compared: list[str] = field(default_factory=list)
+
+    def measure(self, name: str, distance: Any, tolerance: float | None) -> None:
+        """Keep the largest of these distances. An answer of NaN is infinitely far off."""
+        largest = float(np.max(distance, initial=self.distances.get(name, 0.0)))
+        self.distances[name] = math.inf if math.isnan(largest) else largest
+        if tolerance is not None:
+            self.tolerances[name] = tolerance
+
+    @property
+    def exceeded(self) -> list[str]:
+        """The distances that are past their tolerances."""
+        return [name for name, most in self.tolerances.items() if self.distances[name] > most]
+
+
+@dataclass
+class Curves:
+    """The last streaming and batch estimates, and the streaming one at every checkpoint."""
+
+    quantity: str
+    x: Floats
+    streaming: Floats
+    batch: Floats
+
+
+@dataclass
+class Run:
+    """One estimator on one column, or (`column` is None) on whole rows."""
+
+    estimator: str
+    column: Any
+    model: Any = field(repr=False)
+    checkpoints: list[Checkpoint] = field(default_factory=list, repr=False)
+    curves: Curves | None = field(default=None, repr=False)
+
+    @property
+    def converged(self) -> bool:
+        """Whether every tolerance held at every checkpoint."""
+        return not self.failures
+
+    @property
+    def verdict(self) -> str:
+        if not self.converged:
+            return "FAILED"
+        return "ok" if self.worst("sup", "cdf", "posterior") is not None else "not compared"
+
+    @property
+    def failures(self) -> list[str]:
+        """For each distance that passed its tolerance, where it first did."""
+        first: dict[str, str] = {}
+        for point in self.checkpoints:
+            for name in point.exceeded:
+                found = f"{point.distances[name]:.3g}, over {point.tolerances[name]:.3g}"
+                first.setdefault(name, f"{name} was {found}, after {point.rows:,} rows")
+        return list(first.values())
+
+    @property
+    def not_compared(self) -> dict[str, int]:
+        """What could not be compared, and at how many checkpoints."""
+        reasons = [reason for point in self.checkpoints for reason in point.not_compared]
+        return {reason: reasons.count(reason) for reason in reasons}
+
+    def worst(self, *measures: str) -> float | None:
+        """The largest of these distances at any checkpoint."""
+        found = [point.distances.get(name) for point in self.checkpoints for name in measures]
+        return max((distance for distance in found if distance is not None), default=None)
+
+    def as_dict(self) -> dict[str, Any]:
+        names = ["estimator", "column", "converged", "failures", "not_compared", "checkpoints"]
+        counts = {name: getattr(self.model, name, 0) for name in ("n_late", "n_clock_jumps")}
+        return {name: getattr(self, name) for name in names} | counts
+
+
+def plain(value: Any) -> Any:
+    """As JSON can hold it: null stands for what is not finite."""
+    if hasattr(value, "as_dict"):
+        value = value.as_dict()
+    elif is_dataclass(value):
+        value = {part.name: getattr(value, part.name) for part in fields(value)}
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _summary(column: Floats) -> dict[str, Any]:
+    x = column[~np.isnan(column)]
+    n, mean, sd = len(x), math.nan, math.nan
+    if n:
+        anchor, offset, deviation = centred(x, np.full(n, 1 / n))
+        mean, sd = anchor + offset, deviation * math.sqrt(n / (n - 1)) if n > 1 else math.nan
+    return {"n": n, "missing": len(column) - n, "mean": mean, "sd": sd}
+
+
+@dataclass
+class Result:
+    """The runs of a replay. Printing it gives the terminal's report.
+
+    Examples
+    --------
+    >>> from streamkde.replay import replay
+    >>> result = replay([1.0, 2.0, None, 6.0], "gaussian")
+    >>> result.converged, result.columns["x"]["mean"], result.runs[0].checkpoints[-1].remembered
+    (True, 3.0, 3.0)
+    """
+
+    stream: Stream = field(repr=False)
+    runs: list[Run]
+
+    @property
+    def converged(self) -> bool:
+        """Whether something was compared, and every tolerance held."""
+        verdicts = {run.verdict for run in self.runs}
+        return "ok" in verdicts and "FAILED" not in verdicts
+
+    @property
+    def rows(self) -> int:
+        return len(self.stream)
+
+    @property
+    def columns(self) -> dict[Any, dict[str, Any]]:
+        """`n`, `missing`, `mean` and `sd` of each whole column, whatever was forgotten."""
+        return {name: _summary(column) for name, column in self.stream.columns.items()}
+
+    @property
+    def verdict(self) -> str:
+        verdicts = [run.verdict for run in self.runs]
+        if failed := verdicts.count("FAILED"):
+            return f"Did not converge: {failed} of {len(verdicts)} estimates passed a tolerance"
+        if not self.converged:
+            return "Did not converge: nothing could be compared"
+        return f"Converged: {verdicts.count('ok')} of {len(verdicts)} estimates match the batch"
+
+    @property
+    def notes(self) -> list[str]:
+        """What the reader skipped, what came late, and what could not be compared."""
+        notes, tally = [], self.stream.tally
+        if tally and (tally.missing.total() or tally.bad.total() or tally.skipped or tally.notes):
+            notes += str(tally).split("\n")
+        if self.stream.times is not None:
+            times = self.stream.times
+            if behind := int((times < np.fmax.accumulate(times)).sum()):
+                notes.append(f"rows stamped earlier than one before them: {behind:,}")
+        for name, meaning in [
+            ("n_late", "readings too late to count"),
+            ("n_clock_jumps", "times that a wrong clock was followed"),
+        ]:
+            if most := max(getattr(run.model, name, 0) for run in self.runs):
+                notes.append(f"{meaning}: {most:,}")
+        reasons: dict[str, int] = {}
+        for run in self.runs:
+            for reason, count in run.not_compared.items():
+                reasons[reason] = reasons.get(reason, 0) + count
+        total = sum(len(run.checkpoints) for run in self.runs)
+        return notes + [
+            f"not compared at {count} of {total} checkpoints: {reason}"
+            for reason, count in reasons.items()
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `streamkde replay --json` prints."""
+        names = ["converged", "rows", "columns", "notes", "runs"]
+        found = {"source": self.stream.name} | {name: getattr(self, name) for name in names}
+        if tally := self.stream.tally:
+            found |= {"skipped_lines": tally.skipped, "bad_cells": tally.bad.total()}
+        return {name: plain(value) for name, value in found.items()}
+
+    def __str__(self) -> str:
+        from streamkde.replay.summary import as_text
+
+        return as_text(self)

@@ -1,0 +1,174 @@
+"""The automatic settings, as a batch program would choose them from the whole sample.
+
+Each rule returns its answer first, and then any others that it leaves open: the resolution of
+irregular data is a matter of which gaps are looked at, and an equation may have several roots.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy import fft, special
+
+from streamkde.replay.sample import Sample, centred
+from streamkde.replay.streams import Floats
+
+# Terrell's bound: no density with a given sd asks for more than this times n^(-1/5).
+OVERSMOOTHED = 1.144
+
+
+def _sd(sample: Sample) -> float:
+    return centred(sample.values, sample.shares)[2] / math.sqrt(max(1 - 1 / sample.n, 0.5))
+
+
+def _iqr(sample: Sample) -> float:
+    """Between quartiles that are interpolated as R's and NumPy's are."""
+    rank, part = np.divmod(np.array([0.25, 0.75]) * (sample.n - 1), 1)
+    below, above = (sample.value_at((rank + k) / sample.n) for k in (0.5, 1.5))
+    return float(np.diff(below + part * (above - below))[0])
+
+
+def _spread(sample: Sample, normal_iqr: float = 1.349) -> float:
+    return min(_sd(sample), _iqr(sample) / normal_iqr or math.inf)
+
+
+def _tied(sample: Sample) -> Floats:
+    return sample.shares * (1 - 1 / sample.repeats)
+
+
+def _resolutions(sample: Sample) -> list[float]:
+    """The median gap, in which each counts as its lighter end; then the gaps near that."""
+    gaps, votes = np.diff(sample.values), np.minimum(sample.shares[1:], sample.shares[:-1])
+    levels = [0.5 - 1e-9] if len(gaps) < 48 else [0.5, 0.2, 0.8]
+    stride = len(gaps) // 4096 + 1
+    steps = np.quantile(gaps[::stride], levels, weights=votes[::stride], method="inverted_cdf")
+    return list(dict.fromkeys(steps.tolist()))
+
+
+def _levelled(sample: Sample, least_share: float = 0.0) -> tuple[Sample, float]:
+    """With point masses cut to twice their neighbours; and the share that still repeats."""
+    tied, one = _tied(sample), 1 / sample.n
+    if not (towers := tied > max(least_share, one) * (1 + 1e-12)).any():
+        return sample, float(tied.sum())
+    padded = np.pad(sample.shares, 1)
+    allowed = np.maximum(sample.shares - tied, 2 * (np.maximum(padded[:-2], padded[2:]) + one))
+    shares = np.where(towers, np.minimum(sample.shares, allowed), sample.shares)
+    left = float(shares.sum())
+    still_tied = float((tied - sample.shares + shares).sum()) / left
+    return replace(sample, shares=shares / left, n=max(sample.n * left, 1.0)), still_tied
+
+
+def _on_lattice(
+    width: float, sample: Sample, tied: float, whole: Callable[[float], float]
+) -> list[float]:
+    """A width in whole steps where three readings in ten repeat, and either way near that."""
+    rounded = [step * whole(width / step) for step in _resolutions(sample)] if tied > 0.15 else []
+    return [*rounded, width] if tied > 0.3 else [width, *rounded]
+
+
+def bin_width(sample: Sample) -> list[float]:
+    """Freedman and Diaconis's rule."""
+    sample, tied = _levelled(sample)
+    width = 2 * (_iqr(sample) or 1.349 * _sd(sample)) * sample.n ** (-1 / 3)
+    return _on_lattice(width, sample, tied, lambda steps: max(math.floor(steps + 0.5), 1))
+
+
+def epsilon(sample: Sample) -> list[float]:
+    """The normal reference rule for the rectangular kernel."""
+    sample, tied = _levelled(sample)
+    width = 1.843 * _spread(sample) * sample.n**-0.2
+    return _on_lattice(width, sample, tied, lambda steps: math.floor(steps) + 0.5)
+
+
+def neighbours(sample: Sample) -> list[float]:
+    """In effective readings."""
+    return [min(max(math.floor(0.5 * sample.n**0.8 + 0.5), 2), sample.n)]
+
+
+class _Roughness:
+    """Integrals of the squared derivatives of a Gaussian estimate, by Parseval's identity."""
+
+    def __init__(self, sample: Sample, step: float, widest_gap: float) -> None:
+        # Readings this far apart do not interact, so an outlier need not stretch the grid.
+        places = np.cumsum(np.minimum(np.diff(sample.values, prepend=-np.inf), widest_gap)) / step
+        size = fft.next_fast_len(min(int(places[-1]) + 2, 2**16), real=True)
+        node, part = np.divmod(places, 1)
+        grid = np.bincount(node.astype(int) % size, sample.shares * (1 - part), size)
+        grid += np.bincount((node.astype(int) + 1) % size, sample.shares * part, size)
+        self.frequencies = (2 * np.pi * fft.rfftfreq(size)) ** 2
+        self.power = 2 * np.abs(fft.rfft(grid)) ** 2 / size
+
+    def __call__(self, order: int, variance: float) -> float:
+        """Lengths are in grid steps. Linear binning has smoothed by a sixth of one already."""
+        variance = max(variance - 1 / 6, variance / 2)
+        felt = self.frequencies[: np.searchsorted(self.frequencies, 60 / variance)]
+        return max(float(felt**order * np.exp(-felt * variance) @ self.power[: len(felt)]), 1e-100)
+
+
+def _sheather_jones(roughness: _Roughness, n: float, spread: float) -> Callable[[float], float]:
+    def functional(order: int, pilot: float) -> float:
+        return roughness(order, pilot**2 / 2) * n / max(n - 1, 1)
+
+    second = functional(2, 1.24 * spread * n ** (-1 / 7))
+    ratio = second / functional(3, 1.23 * spread * n ** (-1 / 9))
+    return lambda h: functional(2, 1.357 * ratio ** (1 / 7) * h ** (5 / 7))
+
+
+def _botev(roughness: _Roughness, n: float, spread: float) -> Callable[[float], float]:
+    def curvature(h: float) -> float:
+        found = roughness(7, h * h)
+        for order in range(6, 1, -1):
+            constant = (1 + 0.5 ** (order + 0.5)) / 3 * special.gamma(order + 0.5) * 2**order
+            pilot = (constant * math.sqrt(2) / math.pi / (n * found)) ** (2 / (3 + 2 * order))
+            found = roughness(order, pilot)
+        return found
+
+    return curvature
+
+
+def _plug_in(sample: Sample, rule: str, least: float) -> list[float]:
+    """The roots of h = (2 √π n R(f''))^(-1/5) from the smallest up, within the rule's limits."""
+    spread = _spread(sample)
+    most = OVERSMOOTHED * sample.n**-0.2 * min(_sd(sample), 2 * spread) * (4 if rule == "sj" else 1)
+    if least >= most:
+        return [least]
+    step, roots = spread / max(4 * math.sqrt(sample.n), 32), list[float]()
+    for _ in range(12):
+        roughness = _Roughness(sample, step, 8 * spread)
+        curvature = (_sheather_jones if rule == "sj" else _botev)(
+            roughness, sample.n, spread / step
+        )
+        logs = np.linspace(math.log(max(least / step, 2)), math.log(max(most / step, 2)), 32)
+        found = np.array([curvature(h) for h in np.exp(logs)])
+        excess = -0.2 * np.log(2 * math.sqrt(math.pi) * sample.n * found) - logs
+        falls = np.flatnonzero((excess[:-1] > 0) & (excess[1:] <= 0))
+        exact = logs[falls] + (logs[1] - logs[0]) * excess[falls] / -np.diff(excess)[falls]
+        ends = [logs[:1][excess[:1] <= 0], exact, logs[-1:][excess[-1:] > 0]]
+        # Where the equation all but holds, binning decides whether there is a root.
+        nearly = logs[np.abs(excess) < 0.01] if rule == "auto" else logs[:0]
+        roots = (step * np.exp(np.concatenate([*ends, nearly]))).tolist() + roots
+        if excess[0] > 0 or least >= 2 * step:
+            break
+        # The smallest root is below what this grid can show.
+        most, spread, step = 4 * step, spread / 8 if rule == "auto" else spread, step / 8
+    return roots
+
+
+def bandwidth(sample: Sample, rule: str) -> list[float]:
+    """For a Gaussian kernel. Below the floor, a quantised sensor's lattice shows as a comb."""
+    floors = [step * min(0.75, 0.15 * (len(sample.values) - 1)) for step in _resolutions(sample)]
+    if rule in ("silverman", "scott"):
+        found = [(0.9 if rule == "silverman" else 1.06) * _spread(sample, 1.34) * sample.n**-0.2]
+    elif rule == "sj":
+        found = _plug_in(_levelled(sample, 0.1)[0], rule, min(floors))
+    else:
+        most = 2 * OVERSMOOTHED * _sd(sample) * sample.n**-0.2
+        sample = _levelled(sample)[0]
+        found = [OVERSMOOTHED * _spread(sample) * sample.n**-0.2]
+        if sample.n >= 16.5:
+            found = _plug_in(sample, rule, min(floors))
+        found = [min(h, most) for h in found]
+    return [max(h, floor) for floor in floors for h in found]

@@ -1,0 +1,128 @@
+"""A whole stream as arrays: the batch references need every reading at hand."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamkde.feeds import Log, LogOptions, Record, Tally, read_log
+from streamkde.inputs import number
+from streamkde.times import seconds_array
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+def _numbers(values: Any, name: Any) -> Floats:
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiub":
+        array = np.array([number(value, f"column {name!r}") for value in values], float)
+    if array.ndim != 1:
+        raise ValueError(f"column {name!r} must hold one number a row")
+    return np.where(np.isfinite(array), array.astype(float), np.nan)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Columns of readings, NaN where missing, with the times, labels and weights of the rows.
+
+    Examples
+    --------
+    >>> stream = Stream.of([{"flow": 1.5}, {"flow": None, "level": 2}], times=[0, 60])
+    >>> len(stream), stream.columns["flow"].tolist()
+    (2, [1.5, nan])
+    """
+
+    columns: dict[Any, Floats]
+    times: Floats | None = None
+    labels: NDArray[np.object_] | None = None
+    weights: Floats | None = None
+    name: str = "stream"
+    tally: Tally | None = None
+
+    def __post_init__(self) -> None:
+        if not self.columns or not len(self):
+            raise ValueError(f"{self.name}: there are no readings to replay")
+        for array in (*self.columns.values(), self.times, self.labels, self.weights):
+            if array is not None and len(array) != len(self):
+                raise ValueError("columns, times, labels and weights must have the same length")
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    @classmethod
+    def of(cls, data: Any, times: Any = None, labels: Any = None, weights: Any = None) -> Stream:
+        """From numbers, dicts, `(dict, label)` pairs, records, a dict of columns or a frame."""
+        if hasattr(data, "columns"):
+            data = {name: data[name] for name in data.columns}
+        elif not isinstance(data, Mapping):
+            rows = data if isinstance(data, np.ndarray) else list(data)
+            if len(rows) and isinstance(rows[0], Record):
+                rows, stamps, classes, _ = zip(*rows, strict=True)
+                times = stamps if times is None and stamps[0] is not None else times
+                labels = classes if labels is None and any(classes) else labels
+            elif len(rows) and isinstance(rows[0], tuple) and isinstance(rows[0][0], Mapping):
+                rows, labels = zip(*rows, strict=True)
+            data = _as_columns(rows) if len(rows) and isinstance(rows[0], Mapping) else {"x": rows}
+        stream = cls({name: _numbers(values, name) for name, values in data.items()})
+        if labels is not None:
+            labels = np.fromiter((y if y == y else None for y in labels), object)
+        return replace(
+            stream,
+            times=None if times is None else np.array(seconds_array(times, len(stream))),
+            labels=labels,
+            weights=None if weights is None else np.asarray(weights, float),
+        )
+
+    @classmethod
+    def read(cls, source: str | os.PathLike[str] | Log, **options: Unpack[LogOptions]) -> Stream:
+        """From a log, with the options of `streamkde.feeds.read_log`."""
+        log = source if isinstance(source, Log) else read_log(source, **options)
+        batches = list(log.batches())
+        if not batches:
+            raise ValueError(f"{log.name}: there are no readings to replay")
+        columns = {
+            name: np.concatenate([batch.values[name] for batch in batches]) for name in log.columns
+        }
+        times = [batch.times for batch in batches if batch.times is not None]
+        labels = [np.array(b.labels.names, object)[b.labels.codes] for b in batches if b.labels]
+        return cls(
+            columns,
+            np.concatenate(times) if times else None,
+            np.concatenate(labels) if labels else None,
+            name=log.name,
+            tally=log.tally,
+        )
+
+    def head(self, rows: int) -> Stream:
+        """The first so many rows."""
+        extras = {name: getattr(self, name) for name in ("times", "labels", "weights")}
+        cut: dict[str, Any] = {name: a[:rows] for name, a in extras.items() if a is not None}
+        return replace(self, columns={n: x[:rows] for n, x in self.columns.items()}, **cut)
+
+
+def _as_columns(rows: Iterable[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
+def open_stream(source: Any = None, **options: Unpack[LogOptions]) -> Stream:
+    """Whatever `replay` takes as its source. None is river's WaterFlow log."""
+    if source is None:
+        from river.datasets import WaterFlow
+
+        stream = Stream.read(WaterFlow().path, **options)
+        return replace(stream, name="WaterFlow (bundled with river)")
+    if isinstance(source, str | os.PathLike):
+        return Stream.read(source, **options)
+    if unused := [name for name in options if (name, options.get(name)) != ("time", True)]:
+        raise ValueError(f"{', '.join(unused)} applies only to a log given by its path")
+    if isinstance(source, Log):
+        return Stream.read(source)
+    return source if isinstance(source, Stream) else Stream.of(source)
