@@ -1,7 +1,7 @@
 """A live feed, answered a line or a message at a time."""
 
 from collections.abc import Iterator
-from typing import IO, Unpack
+from typing import IO, Any, Unpack
 
 from streamkde.feeds.cells import is_missing, readings
 from streamkde.feeds.delimited import DelimitedRows, holds_data
@@ -13,6 +13,8 @@ from streamkde.feeds.times import DateOrderError
 
 _MOST_LINES_WAITING = 100
 _ROWS_THAT_CONFIRM = 3
+# Any line of so many bytes is too long, whatever its characters.
+_MOST_BYTES_A_LINE = 4 * MAX_LINE_LENGTH + 4
 
 
 class LineReader:
@@ -35,37 +37,51 @@ class LineReader:
         self._request = Request.of(options)
         self.tally = Tally(name)
         self._json = JsonRows(self._request, self.tally)
-        self.restart()
+        self.line = 0
+        self._rows: DelimitedRows | None = None
+        self._is_json = self._rotated = False
+        self._waiting: list[str] = []
+        self._head: list[str] = []  # the lines that settled the layout
+        self._partial = b""
 
     def restart(self) -> None:
-        """Expect the start of a file, as after a rotation. The tally runs on."""
-        self.line = 0
-        self._is_json = False
-        self._rows: DelimitedRows | None = None
-        self._waiting: list[str] = []
-
-    def resume(self, head: bytes, line: int = 0) -> None:
-        """Carry on in mid-file, after `line` lines.
-
-        `head` is the file's first bytes (64 KB is plenty), no further than the point to resume
-        from. They give the header; their rows are neither returned nor counted.
-        """
-        self.restart()
-        tally, self.tally = self.tally, Tally(self.tally.source)
-        json, self._json = self._json, JsonRows(self._request, self.tally)
-        try:
-            for text in head.split(b"\n")[:-1]:
-                self.push(text)
-        finally:
-            self.tally, self._json = tally, json
-        if self._rows:
-            self._rows.tally = tally
-        self.line = line or self.line
+        """Expect another file, with its own header or with more rows under the last one."""
+        self.line, self._rotated = 0, True
+        self._waiting, self._partial = [], b""
 
     @property
-    def waiting(self) -> int:
-        """How many lines are held back until the layout is known."""
-        return len(self._waiting)
+    def state(self) -> dict[str, Any]:
+        """What `resume` needs to carry on from here, as plain values that `sk.save` takes."""
+        return {
+            "head": list(self._head),
+            "waiting": list(self._waiting),
+            "partial": self._partial,
+            "line": self.line,
+            "rotated": self._rotated,
+        }
+
+    def resume(self, state: dict[str, Any]) -> None:
+        """Make a new reader carry on where another gave its `state`. No old row is counted."""
+        for text in state["head"]:
+            self.push(text)
+        self.finish()
+        self.take_tally()
+        self._waiting, self._partial = list(state["waiting"]), state["partial"]
+        self.line, self._rotated = state["line"], state["rotated"]
+
+    def take_tally(self) -> Tally:
+        """The tally so far. Counting starts afresh, so an endless feed needs no more memory."""
+        taken = Tally(**vars(self.tally))
+        vars(self.tally).update(vars(Tally(taken.source)))
+        return taken
+
+    def feed(self, data: bytes) -> list[Record]:
+        """The records that these bytes complete. They may start and end in mid-line."""
+        data = self._partial + data
+        # A last carriage return may be half of a line ending.
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        self._partial = data[end : end + _MOST_BYTES_A_LINE]
+        return [record for line in data[:end].splitlines() for record in self.push(line)]
 
     def push(self, line: bytes | str) -> list[Record]:
         """The records that this line completes: one, none, or at the start a few."""
@@ -74,6 +90,10 @@ class LineReader:
         if len(text) > MAX_LINE_LENGTH:
             self.tally.add_skipped(self.line, f"longer than {MAX_LINE_LENGTH:,} characters")
             text = ""
+        if self._rotated:
+            self._rotated = False
+            if not (self._rows and _continues(text, self._rows.layout)):
+                self._rows, self._is_json, self._head = None, False, []
         if not self._is_json and self._rows is None:
             return self._start(text.removeprefix("\ufeff"))
         try:
@@ -90,17 +110,15 @@ class LineReader:
 
     def finish(self) -> list[Record]:
         """The records of any lines still held back, at the end of the feed."""
-        records = self._settle(final=True) if self._waiting else []
+        records = self.feed(b"\n") if self._partial else []
+        records += self._settle(final=True) if self._waiting else []
         self._drop_waiting(len(self._waiting))
         return records
 
     def read(self, stream: IO[bytes]) -> Iterator[Record]:
         """The records of a pipe such as `sys.stdin.buffer`, each as soon as its line ends."""
-        limit = 4 * MAX_LINE_LENGTH + 4
-        while line := stream.readline(limit):
-            yield from self.push(line)
-            while len(line) == limit and not line.endswith(b"\n"):
-                line = stream.readline(limit)
+        while data := stream.readline(_MOST_BYTES_A_LINE):
+            yield from self.feed(data)
         yield from self.finish()
 
     def message(self, payload: bytes | str) -> Record | None:
@@ -125,7 +143,7 @@ class LineReader:
         if parse_object(text.strip()) is not None:
             self.line -= 1
             self._drop_waiting(len(self._waiting))
-            self._is_json = True
+            self._is_json, self._head = True, [text]
             return self.push(text)
         self._waiting.append(text)
         # A broken JSON line is full of commas, but says nothing about a header.
@@ -163,6 +181,7 @@ class LineReader:
                 raise LogError(f"{self.tally.source}: {error}") from None
             return []
         self.line -= len(body)
+        self._head = list(lines)
         if layout.header is None:
             del lines[layout.start :]
             self._drop_waiting(len(lines))
@@ -178,6 +197,11 @@ def _decode(line: bytes | str) -> str:
 def _is_row(text: str, layout: Layout) -> bool:
     cells = split_line(text, layout.delimiter) or []
     return len(cells) > max(layout.typed) and holds_data(cells, layout)
+
+
+def _continues(text: str, layout: Layout) -> bool:
+    cells = split_line(text, layout.delimiter) or []
+    return len(cells) == len(layout.names) and cells != layout.header and holds_data(cells, layout)
 
 
 def _is_evident(layout: Layout, body: list[str], confirmed: bool) -> bool:

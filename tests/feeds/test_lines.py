@@ -21,11 +21,26 @@ def test_malformed_lines_are_counted(start):
     assert reader.tally.skipped == len(junk)
 
 
-def test_resuming_takes_the_header_and_counts_no_old_row():
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
+def test_resuming_at_any_byte_reads_each_row_once(ending):
+    data = ending.join([b"Pump 7", b"a,b", b"1,2", b"3,4", b"5,6", b"7,8", b"9,ERR"])
+    for cut in range(len(data)):
+        first, second = LineReader(), LineReader()
+        records = first.feed(data[:cut])
+        second.resume(first.state)
+        records += second.feed(data[cut:]) + second.finish()
+        assert [record.values["a"] for record in records] == [1, 3, 5, 7, 9]
+        assert first.tally.rows + second.tally.rows == 5
+        assert second.tally.first_bad[0].line == 7
+
+
+def test_a_rotated_file_may_bring_a_header_or_not():
     reader = LineReader()
-    reader.resume(b"a,b\n1,2\n3,", line=40)
-    assert reader.push("5,ERR")[0].values["a"] == 5
-    assert (reader.tally.rows, reader.tally.first_bad[0].line) == (1, 41)
+    reader.feed(b"a,b\n1,2\n")
+    reader.restart()
+    assert reader.feed(b"3,4\n") == [Record({"a": 3.0, "b": 4.0})]
+    reader.restart()
+    assert reader.feed(b"b,a\n5,6\n") == [Record({"b": 5.0, "a": 6.0})]
 
 
 def test_messages_may_differ_in_their_fields():

@@ -1,0 +1,166 @@
+"""`streamkde watch`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamkde.cli.options import READING, reader_options, refuse_overwriting, shared
+
+if TYPE_CHECKING:
+    from streamkde.feeds.live import Feed
+    from streamkde.watch.starts import Starts
+
+
+@click.command(short_help="Raise alarms on a pipe, a growing file or MQTT topics.")
+@click.argument("source")
+@click.option("--follow", is_flag=True, help="Keep reading the file as it grows and is rotated.")
+@shared(*READING, "by")
+@click.option(
+    "--false-alarm-rate",
+    type=click.FloatRange(1e-4, 0.5),
+    default=0.01,
+    show_default=True,
+    help="The share of ordinary readings to flag. An alarm takes 3 flags in 5, or one spike.",
+)
+@click.option("--estimator", metavar="SPEC", help="The density. Default: a joint KDE.")
+@shared("window", "half-life")
+@click.option("--model", metavar="FILE", help="Start sensors from what `streamkde fit` wrote.")
+@click.option(
+    "--silence",
+    metavar="SPAN",
+    help="Report a sensor unheard for so long. Default: five times its longest recent gap.",
+)
+@click.option(
+    "--max-sensors",
+    type=click.IntRange(1),
+    default=10_000,
+    show_default=True,
+    help="Readings of further sensors are counted as malformed.",
+)
+@click.option("--checkpoint", metavar="FILE", help="Save to this file, and resume from it.")
+@click.option(
+    "--checkpoint-every",
+    metavar="SPAN",
+    default="10s",
+    show_default=True,
+    help="How often to save.",
+)
+@click.option("--ca-file", metavar="FILE", help="For mqtts://: trust this authority (PEM).")
+@click.option("--client-id", metavar="ID", help="For MQTT. Default: random, and checkpointed.")
+@click.option("--output", "-o", metavar="FILE", help="Append the events to this file.")
+@shared("json")
+def watch(
+    source: str,
+    follow: bool,
+    false_alarm_rate: float,
+    estimator: str | None,
+    window: str | None,
+    half_life: str | None,
+    model: str | None,
+    silence: str | None,
+    max_sensors: int,
+    checkpoint: str | None,
+    checkpoint_every: str,
+    ca_file: str | None,
+    client_id: str | None,
+    output: str | None,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Watch sensors for alarms, drift and silence, with one model a sensor.
+
+    SOURCE is - for stdin, a file of CSV or JSON Lines, or mqtt://HOST[:PORT]/TOPIC (mqtts:// for
+    TLS; credentials in STREAMKDE_MQTT_USERNAME and STREAMKDE_MQTT_PASSWORD). Events are written
+    as JSON Lines; a terminal shows a live view instead.
+    """
+    from streamkde.watch.checkpoint import Checkpoint
+    from streamkde.watch.fleet import Fleet
+    from streamkde.watch.loop import Watch
+    from streamkde.watch.output import Output
+    from streamkde.watch.silence import Silence
+
+    inputs = [path for path in (source, model, ca_file) if path]
+    refuse_overwriting(checkpoint, inputs)
+    refuse_overwriting(output, inputs)
+    if output and checkpoint and os.path.realpath(output) == os.path.realpath(checkpoint):
+        raise ValueError("--output and --checkpoint must be different files")
+    feed = _feed(source, follow, reading, checkpoint is not None, client_id, ca_file)
+    starts = _starts(false_alarm_rate, estimator, window, half_life, model)
+    patience = None if silence is None else _seconds(silence, "--silence")
+    fleet = Fleet(starts, Silence(patience), max_sensors, reading["by"])
+    settings = {
+        "--by": reading["by"],
+        "--column": sorted(reading["columns"]),
+        "--false-alarm-rate": false_alarm_rate,
+        "--estimator": estimator,
+        "--window": window,
+        "--half-life": half_life,
+    }
+    interval = _seconds(checkpoint_every, "--checkpoint-every")
+    with ExitStack() as files:
+        log = files.enter_context(open(output, "a", encoding="utf-8")) if output else None
+        if live := sys.stdout.isatty() and not as_json:
+            from streamkde.watch.view import LiveView
+        sink = LiveView(log, fleet) if live else Output(log or sys.stdout)
+        saver = Checkpoint(checkpoint, settings, interval) if checkpoint else None
+        Watch(feed, fleet, sink, saver).run()
+    if feed.ended and fleet.counts["malformed"] and not fleet.counts["readings"]:
+        raise ValueError(f"{feed.reader.tally.source} held no readings, only malformed lines")
+    if not live:
+        sink.remark(fleet.summary())
+
+
+def _seconds(span: str, option: str) -> float:
+    from streamkde.times import span_seconds
+
+    return span_seconds(f"{span}s" if span[-1:].isdigit() else span, option)
+
+
+def _feed(
+    source: str,
+    follow: bool,
+    reading: dict[str, Any],
+    durable: bool,
+    client_id: str | None,
+    ca_file: str | None,
+) -> Feed:
+    from streamkde.feeds.follow import FileFeed
+    from streamkde.feeds.lines import LineReader
+    from streamkde.feeds.live import PipeFeed
+
+    options = reader_options(reading, needs_time=True)
+    if ca_file and not source.lower().startswith("mqtts://"):
+        raise ValueError("--ca-file is for an mqtts:// source")
+    if "://" in source:
+        from streamkde.feeds.mqtt import Address, MqttFeed
+
+        return MqttFeed(LineReader(**options), Address.of(source), durable, client_id, ca_file)
+    if source == "-":
+        return PipeFeed(LineReader("stdin", **options), sys.stdin.fileno())
+    reader = LineReader(source, **options)
+    if os.path.exists(source) and not (os.path.isfile(source) or os.path.isdir(source)):
+        return PipeFeed(reader, os.open(source, os.O_RDONLY))
+    return FileFeed(reader, source, follow)
+
+
+def _starts(
+    rate: float, estimator: str | None, window: str | None, half_life: str | None, model: str | None
+) -> Starts:
+    import streamkde as sk
+    from streamkde.watch.checkpoint import is_checkpoint
+    from streamkde.watch.starts import Starts
+
+    if model and (estimator or window or half_life):
+        raise ValueError(
+            "--model keeps its own estimator and forgetting: "
+            "give --estimator, --window and --half-life to `streamkde fit`"
+        )
+    fitted = sk.load(model) if model else None
+    if is_checkpoint(fitted):
+        raise ValueError(f"{model} is a checkpoint: resume it with --checkpoint")
+    return Starts(rate, estimator, window, half_life, fitted)

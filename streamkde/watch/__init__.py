@@ -1,0 +1,1 @@
+"""What `streamkde watch` is made of: see docs/live-feeds.md."""

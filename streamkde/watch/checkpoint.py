@@ -1,0 +1,64 @@
+"""The file that holds a watch's models together with its place in the feed."""
+
+import glob
+import os
+from pathlib import Path
+from typing import Any
+
+import streamkde as sk
+
+FORMAT = "streamkde watch 1"
+
+
+def is_checkpoint(contents: Any) -> bool:
+    return isinstance(contents, dict) and contents.get("format") == FORMAT
+
+
+class Checkpoint:
+    """`settings` are the options that shape the models, by name: a resumed watch repeats them."""
+
+    def __init__(self, path: str, settings: dict[str, Any], interval: float):
+        self.path, self._settings, self.interval = Path(path), settings, interval
+
+    def claim(self) -> dict[str, Any] | None:
+        """Become the file's only writer, and return what it holds, if it exists."""
+        target = self.path.resolve()
+        if not target.parent.is_dir():
+            raise FileNotFoundError(f"--checkpoint: there is no folder {target.parent}")
+        hidden = f".{target.name[:100]}"
+        self._lock(target.with_name(f"{hidden}.lock"))
+        # What `sk.save` was writing when an earlier watch was killed.
+        for draft in target.parent.glob(f"{glob.escape(hidden)}.{'[0-9a-f]' * 8}.tmp"):
+            draft.unlink()
+        if not target.exists():
+            return None
+        saved: dict[str, Any] = sk.load(self.path)
+        if not is_checkpoint(saved):
+            raise ValueError(f"{self.path} is not a checkpoint; a fitted model goes in --model")
+        for name, value in self._settings.items():
+            if (old := saved["settings"].get(name)) != value:
+                raise ValueError(
+                    f"{self.path} was made with {_typed(name, old)}, and this watch has "
+                    f"{_typed(name, value)}: give the same, or name a new checkpoint"
+                )
+        return saved
+
+    def save(self, state: dict[str, Any]) -> None:
+        sk.save({"format": FORMAT, "settings": self._settings, **state}, self.path)
+
+    def _lock(self, path: Path) -> None:
+        if os.name != "posix":
+            return
+        import fcntl
+
+        # Held until this object or the process is gone.
+        self._held = path.open("a")
+        try:
+            fcntl.flock(self._held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise OSError(f"{self.path} is in use by another watch") from None
+
+
+def _typed(name: str, value: Any) -> str:
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"{name} {one}" for one in values if one is not None) or f"no {name}"
