@@ -32,18 +32,17 @@ class Marginal:
 
 
 def is_joint(model: Any) -> bool:
-    from river.proba.base import MultivariateContinuousDistribution
+    """Whether it is a density or classifier of rows, as against a density of one value."""
+    return hasattr(model, "feature_names")
 
-    return isinstance(model, MultivariateContinuousDistribution)
+
+def is_classifier(model: Any) -> bool:
+    return hasattr(model, "predict_proba_one")
 
 
 def marginals(density: Any) -> dict[Any, Marginal]:
-    """Each numeric feature of a density of rows."""
+    """Each numeric feature of a model of rows."""
     return {feature: Marginal(density, feature) for feature in density.quantile(0.5)}
-
-
-def probabilities(categorical: Any) -> dict[Any, float]:
-    return {value: categorical.pdf(value) for value in categorical.modes()}
 
 
 def leaves(models: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:

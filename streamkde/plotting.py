@@ -13,10 +13,10 @@ from streamkde.curves import (
     Marginal,
     curve,
     extent,
+    is_classifier,
     is_joint,
     leaves,
     marginals,
-    probabilities,
     title,
 )
 from streamkde.terminal import printable
@@ -48,7 +48,7 @@ def plot(models: Any, ax: Axes | None = None, *, over: Any = None, **style: Any)
     over
         For a density of one number, `(low, high)`. For a model of rows, one or two features: a
         list of names, or a dict of `(low, high)` by name. The others are left out of the query.
-        A classifier without ranges takes those of what is on the axes already.
+        A pipeline without ranges takes those of what is on the axes already.
     style
         For Matplotlib, such as `color`, `linestyle` or `label`.
 
@@ -73,7 +73,7 @@ def plot(models: Any, ax: Axes | None = None, *, over: Any = None, **style: Any)
         named = [(title(path), model) for path, model in leaves(models)]
     named = [(name, getattr(model, "fitted_density", model)) for name, model in named]
     for _, model in named:
-        if not hasattr(model, "pdf") and not _is_classifier(model):
+        if not hasattr(model, "pdf") and not is_classifier(model):
             raise TypeError(f"cannot plot a {type(model).__name__}: give a density or a classifier")
     named = [(name, model) for name, model in named if getattr(model, "n_samples", 1)]
     if not named:
@@ -81,7 +81,7 @@ def plot(models: Any, ax: Axes | None = None, *, over: Any = None, **style: Any)
     ranges = _ranges([model for _, model in named], over, ax)
     for name, model in named:
         own = {"label": _literal(name)} | style if name else style
-        if _is_classifier(model):
+        if is_classifier(model):
             _draw_classifier(model, ax, ranges, style)
         elif isinstance(model, streamkde.Categorical):
             _draw_bars(model, ax, own)
@@ -103,15 +103,13 @@ def new_figure(models: Any) -> Figure:
     panels = []
     for path, model in leaves(models):
         density = getattr(model, "fitted_density", model)
-        if _is_classifier(model):
-            raise TypeError("a classifier's picture needs features and ranges: use sk.plot")
-        if hasattr(density, "pdf") and density.n_samples:
+        if getattr(density, "n_samples", 0):
             features = list(marginals(density)) if is_joint(density) else []
             views = [[feature] for feature in features] if len(features) > 2 else [None]
             panels += [(path, density, over) for over in views]
     if not 0 < len(panels) <= MOST_PANELS:
         raise ValueError(
-            f"a picture holds 1 to {MOST_PANELS} densities, and there are {len(panels):,}"
+            f"a picture holds 1 to {MOST_PANELS} panels, and there are {len(panels):,}"
             + ": pick some with --column or --key" * bool(panels)
         )
     across = min(len(panels), 3)
@@ -137,10 +135,6 @@ def _literal(name: Any) -> str:
     return " " + text if text.startswith("_") else text
 
 
-def _is_classifier(model: Any) -> bool:
-    return hasattr(model, "predict_proba_one")
-
-
 def _covering(densities: list[Any]) -> Range:
     lows, highs = zip(*map(extent, densities), strict=True)
     return min(lows), max(highs)
@@ -148,7 +142,7 @@ def _covering(densities: list[Any]) -> Range:
 
 def _ranges(models: list[Any], over: Any, ax: Axes) -> dict[Any, Range]:
     """The range of each feature to draw, or under None that of a bare number."""
-    bare = [model for model in models if not is_joint(model) and not _is_classifier(model)]
+    bare = [model for model in models if not is_joint(model) and not is_classifier(model)]
     if bare:
         numeric = [model for model in bare if not isinstance(model, streamkde.Categorical)]
         if len(bare) < len(models) or 0 < len(numeric) < len(bare):
@@ -156,7 +150,7 @@ def _ranges(models: list[Any], over: Any, ax: Axes) -> dict[Any, Range]:
         return {None: _checked(over) if over is not None else _covering(numeric)} if numeric else {}
     known = [marginals(model) for model in models if is_joint(model)]
     if over is None:
-        over = list(known[0] if known else getattr(models[0], "feature_names", ()))
+        over = list(known[0]) if known else []
     features = [over] if isinstance(over, str) else list(over)
     if len(features) not in (1, 2):
         raise ValueError(f"over= must name one or two features, not {features}")
@@ -181,13 +175,13 @@ def _checked(ends: Any) -> Range:
 
 
 def _draw_curve(density: Any, ax: Axes, ends: Range, style: dict[str, Any]) -> None:
-    ax.plot(*curve(density, *ends), **style)[0].sticky_edges.y.append(0)  # type: ignore[union-attr]
+    ax.plot(*curve(density, *ends), **style)[0].sticky_edges.y.append(0)
     if not ax.get_ylabel():
         ax.set_ylabel("probability" if isinstance(density, streamkde.ECDF) else "density")
 
 
 def _draw_bars(model: Any, ax: Axes, style: dict[str, Any]) -> None:
-    shares = probabilities(model)
+    shares = model.probabilities
     bars: dict[str, Any] = {"alpha": 0.6} | style
     ax.bar(list(map(_literal, shares)), list(shares.values()), **bars)
     ax.set_ylabel("probability")
@@ -232,5 +226,6 @@ def _draw_classifier(model: Any, ax: Axes, ranges: dict[Any, Range], style: dict
             continue
         rivals = np.delete(posteriors, rank, axis=0).max(axis=0, initial=0.0)
         lead = (posteriors[rank] - rivals).reshape(GRID, GRID)
-        (patch,) = ax.fill([], [], **{"alpha": 0.25, "linewidth": 0} | own)
+        own = {"alpha": 0.25, "linewidth": 0} | own
+        (patch,) = ax.fill([], [], **own)
         ax.contourf(*mesh.values(), lead, levels=[0, 2], colors=[patch.get_facecolor()], zorder=0)

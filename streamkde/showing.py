@@ -16,10 +16,10 @@ from streamkde.curves import (
     Marginal,
     curve,
     extent,
+    is_classifier,
     is_joint,
     leaves,
     marginals,
-    probabilities,
     title,
 )
 from streamkde.terminal import draw_density, printable
@@ -32,8 +32,8 @@ COUNTS = {
     "clock_jumps": "n_clock_jumps",
 }
 FITTED = ("mu", "sigma", "current_bandwidth", "current_bin_width", "current_epsilon", "current_k")
-MOST_LISTED = 10
-MOST_IN_OVERVIEW = 20
+MOST_MODES = 10
+MOST_ITEMS = 20
 
 
 def spec(model: Any) -> str:
@@ -87,25 +87,27 @@ def _facts(model: Any, with_curves: bool) -> dict[str, Any]:
         for name in FITTED
         if hasattr(model, name)
     }
-    if hasattr(model, "predict_proba_one"):
+    if is_classifier(model):
         facts["priors"] = model.predict_proba_one({})
-        facts["feature_names"] = list(getattr(model, "feature_names", ()))
-    elif isinstance(model, streamkde.Categorical):
-        facts["probabilities"] = probabilities(model)
-    for feature, density in _variables(model):
-        shape = _shape(density, with_curves)
-        facts |= {"features": facts.get("features", {}) | {feature[0]: shape}} if feature else shape
+    if isinstance(model, streamkde.Categorical):
+        facts["probabilities"] = dict(sorted(model.probabilities.items(), key=lambda p: -p[1]))
+    elif is_joint(model):
+        facts["feature_names"] = model.feature_names
+        facts["features"] = {
+            feature: _shape(marginal, with_curves and not is_classifier(model))
+            for (feature,), marginal in _variables(model)
+        }
+    else:
+        facts |= _shape(model, with_curves)
     return facts
 
 
 def _variables(model: Any) -> list[tuple[tuple[Any, ...], Any]]:
-    """The densities of one number in a model: itself, or its features under their names."""
-    density = getattr(model, "fitted_density", model)
-    if not getattr(density, "n_samples", 0) or isinstance(density, streamkde.Categorical):
+    """The numbers that a model describes: its own, or its features under their names."""
+    if not getattr(model, "n_samples", 0) or isinstance(model, streamkde.Categorical):
         return []
-    if is_joint(density):
-        return list(leaves(marginals(density)))
-    return [((), density)] if hasattr(density, "pdf") else []
+    density = getattr(model, "fitted_density", model)
+    return list(leaves(marginals(density) if is_joint(density) else density))
 
 
 def _shape(density: Any, with_curve: bool) -> dict[str, Any]:
@@ -128,8 +130,10 @@ def write_csv(models: Any, file: IO[str]) -> None:
     """Every density as rows of x, pdf and cdf, after its name if it has one."""
     densities = []
     for path, model in leaves(models):
-        densities += [(path + feature, density) for feature, density in _variables(model)]
-        densities += [(path, model)] if isinstance(model, streamkde.Categorical) else []
+        if isinstance(model, streamkde.Categorical):
+            densities.append((path, model))
+        elif not is_classifier(model):
+            densities += [(path + feature, density) for feature, density in _variables(model)]
     if not densities:
         raise ValueError("there is no density to export: the model is empty, or is no density")
     named = any(path for path, _ in densities)
@@ -137,7 +141,7 @@ def write_csv(models: Any, file: IO[str]) -> None:
     writer.writerow(["name"] * named + ["x", "pdf", "cdf"])
     for path, density in densities:
         if isinstance(density, streamkde.Categorical):
-            rows = [(_cell(value), p, "") for value, p in probabilities(density).items()]
+            rows = [(_cell(value), p, "") for value, p in density.probabilities.items()]
         else:
             table = _table(density)
             blank = np.full(len(table["x"]), "")
@@ -168,9 +172,10 @@ def _count(n: float) -> str:
 
 def _listed(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{key} {_listed(item)}" for key, item in value.items())
-    if isinstance(value, list):
-        return ", ".join(map(_listed, value))
+        value = [f"{key} {_listed(item)}" for key, item in value.items()]
+    if isinstance(value, list | np.ndarray):
+        more = [f"and {len(value) - MOST_ITEMS:,} more"] * (len(value) > MOST_ITEMS)
+        return ", ".join([*map(_listed, value[:MOST_ITEMS]), *more])
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
@@ -189,6 +194,9 @@ def summary(models: Any) -> Iterator[str]:
             if feature:
                 yield from ("", f"  {title(feature)}")
             yield from _shape_lines(density, facts["features"][feature[0]] if feature else facts)
+            if not is_classifier(model):
+                picture = draw_density(*curve(density, *extent(density)), width=72, lines=6)
+                yield from ("  " + line for line in picture.splitlines())
         yield ""
 
 
@@ -202,29 +210,27 @@ def _shape_lines(density: Any, shape: dict[str, Any]) -> Iterator[str]:
     for name, row in (("", 0), ("quantiles", 1)):
         yield _line(name, "  ".join(cell[row].rjust(max(map(len, cell))) for cell in cells))
     if modes := shape.get("modes"):
-        highest = np.sort(np.argsort(-density.pdf(modes), kind="stable")[:MOST_LISTED])
-        more = f", and {len(modes) - MOST_LISTED:,} lower" if len(modes) > MOST_LISTED else ""
+        highest = np.sort(np.argsort(-density.pdf(modes), kind="stable")[:MOST_MODES])
+        more = f", and {len(modes) - MOST_MODES:,} lower" if len(modes) > MOST_MODES else ""
         yield _line("modes", ", ".join(_number(modes[i], high - low) for i in highest) + more)
-    for line in draw_density(*curve(density, low, high), width=72, lines=6).splitlines():
-        yield "  " + line
 
 
 def overview(models: Any, column: str) -> list[str]:
     """A line for each of the first models. `column` names one that has no key."""
     every = list(leaves(models))
     rows = [["", "remembered", ""]]
-    for path, model in islice(every, MOST_IN_OVERVIEW):
-        own = dict(_variables(model)).get(())
+    for path, model in islice(every, MOST_ITEMS):
+        bare = not is_joint(model)
         detail = ""
-        if own is not None:
-            low, median, high = own.quantile([0.01, 0.5, 0.99])
+        if bare and _variables(model):
+            low, median, high = model.quantile([0.01, 0.5, 0.99])
             texts = [_number(x, high - low) for x in (median, low, high)]
             detail = "median {}, 98% from {} to {}".format(*texts)
-        elif hasattr(model, "predict_proba_one"):
-            detail = f"{len(model.predict_proba_one({})):,} classes"
-        name = title(path) if path or own is None else column
+        elif is_classifier(model):
+            detail = f"classes: {len(model.classes):,}"
+        name = title(path) if path else column if bare else "rows"
         rows.append([printable(name), _count(model.n_samples), detail])
     width = max(len(row[0]) for row in rows)
     lines = [f"{name:<{width}}  {n:>11}  {detail}".rstrip() for name, n, detail in rows]
-    more = [f"and {len(every) - MOST_IN_OVERVIEW:,} more"] * (len(every) > MOST_IN_OVERVIEW)
+    more = [f"and {len(every) - MOST_ITEMS:,} more"] * (len(every) > MOST_ITEMS)
     return [spec(every[0][1]), *lines, *more]

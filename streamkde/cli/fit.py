@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 import os
 from typing import Any, cast
@@ -35,6 +37,10 @@ def fit(
     **reading: Any,
 ) -> None:
     """Fit a model to logs, and save it. Each LOG is a file, a folder, or - for stdin."""
+    # BLAS threads spin as they start, on the cores that parse the log, and a last collection of
+    # all that SciPy imported frees nothing.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)
     import streamkde
     from streamkde.feeds import LogOptions
     from streamkde.fitting import fit_logs
