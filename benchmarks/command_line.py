@@ -139,7 +139,7 @@ def time_shards(folder: Path, count: int = 16, rows: int = 1_000_000) -> None:
     parts, fitting = timed(lambda: [learn_shard(shard, empty) for shard in shards])
     _, merging = timed(merge_parts, parts)
     print(f"{count} shards of {rows:,} rows. For each shard:")
-    print(f"  reading its header, in the caller: {1000 * listing / count:.1f} ms")
+    print(f"  reading its header: {1000 * listing / count:.1f} ms")
     print(f"  fitting: {1000 * fitting / count:.0f} ms")
     print(f"  merging: {1000 * merging / (count - 1):.2f} ms")
     print(f"  summary: {len(pickle.dumps(parts[0])) / 1000:.0f} kB")

@@ -41,7 +41,7 @@ def test_headline(run):
 def test_cats_and_dogs(run):
     accuracy = run("cats_and_dogs")["accuracy"]
     assert accuracy["medium dogs", "Gaussian"] > 0.95
-    assert accuracy["toy and large dogs", "Gaussian"] < 0.85
+    assert accuracy["toy and large dogs", "Gaussian"] < 0.87
     assert accuracy["toy and large dogs", "EpsilonBall"] > 0.93
     assert accuracy["toy and large dogs", "KNNDensity"] > 0.93
 

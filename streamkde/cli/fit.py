@@ -37,9 +37,10 @@ def fit(
     **reading: Any,
 ) -> None:
     """Fit a model to logs, and save it. Each LOG is a file, a folder, or - for stdin."""
-    # BLAS threads spin as they start, on the cores that parse the log, and a last collection of
-    # all that SciPy imported frees nothing.
+    # BLAS threads spin as they start, on the cores that parse the log.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing SciPy makes many objects and no garbage, to look for then or at exit.
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     import streamkde
     from streamkde.feeds import LogOptions

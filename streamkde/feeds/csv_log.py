@@ -53,15 +53,16 @@ class CsvLog:
             clock.require_order()
 
     def batches(self) -> Iterator[Batch]:
-        # The last lines of each block wait for the next, in case they are the footer.
-        tail = ""
-        for block in chain([self._body], self._blocks):
-            cut = _row_boundary(block, len(block) - _TAIL_SIZE)
-            if cut:
-                yield from self._read(tail + block[:cut])
-                tail = ""
-            tail += block[cut:]
-        lines = tail.split("\n")
+        # Each block waits for the next, since the last one may end in a footer.
+        held = self._body
+        for block in self._blocks:
+            if len(block) > _TAIL_SIZE:
+                yield from self._read(held)
+                held = ""
+            held += block
+        cut = _row_boundary(held, len(held) - _TAIL_SIZE)
+        yield from self._read(held[:cut])
+        lines = held[cut:].split("\n")
         end = len(lines) - footer_length(lines, self._layout)
         yield from gather(self._rows.read_lines(lines[:end], self._line), self.selection)
         for number, line in enumerate(lines[end:], self._line + end):

@@ -1,10 +1,12 @@
 """The parts of a log that can be read apart, in any process."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Any, NamedTuple, Unpack
 
 from streamkde.feeds.columns import name_key
 from streamkde.feeds.log import Log
@@ -13,6 +15,7 @@ from streamkde.feeds.times import DateOrderError
 
 _LOG_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".log", ".jsonl", ".ndjson", ".json", ".parquet"}
 PathName = str | os.PathLike[str]
+Spread = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -53,37 +56,50 @@ def list_shards(paths: PathName | Iterable[PathName], **options: Unpack[LogOptio
     ...     [(log.date_order, log.columns) for log in logs]
     [('dmy', ['flow']), ('dmy', ['flow'])]
     """
-    request = Request.of(options)
-    files = list(log_files([paths] if isinstance(paths, str | os.PathLike) else paths))
-    opened: dict[str, Log] = {}
-    doubts: list[DateOrderError] = []
-    for file in files:
-        try:
-            opened[file] = _inspect(file, request)
-        except DateOrderError as doubt:
-            doubts.append(doubt)
-    orders = {log.date_order for log in opened.values()} - {None}
-    if doubts and len(orders) != 1:
-        raise doubts[0]
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return plan_shards(list(log_files(paths)), Request.of(options), map)
+
+
+class _Header(NamedTuple):
+    request: Request
+    columns: list[str]
+    date_order: str | None
+    row_group_sizes: list[int]
+
+
+def plan_shards(files: list[str], request: Request, spread: Spread) -> list[Shard]:
+    """`list_shards`, with the files opened by `spread`, a `map` that may run elsewhere."""
+    headers = dict(zip(files, spread(partial(_inspect, request=request), files), strict=True))
+    orders = {h.date_order for h in headers.values() if isinstance(h, _Header)} - {None}
+    if len(orders) == 1:
+        doubtful = [file for file in files if not isinstance(headers[file], _Header)]
+        inspect = partial(_inspect, request=replace(request, date_order=orders.pop()))
+        headers.update(zip(doubtful, spread(inspect, doubtful), strict=True))
     shards = []
     spellings: dict[str, str] = {}
     for file in files:
-        own = request if file in opened else replace(request, date_order=next(iter(orders)))
-        log = opened.get(file) or _inspect(file, own)
-        keys = [name_key(name) for name in log.columns]
+        header = headers[file]
+        if isinstance(header, DateOrderError):
+            raise header
+        keys = [name_key(name) for name in header.columns]
+        copies = Counter(keys)
         names = tuple(
-            spellings.setdefault(key, name) if keys.count(key) == 1 else name
-            for key, name in zip(keys, log.columns, strict=True)
+            spellings.setdefault(key, name) if copies[key] == 1 else name
+            for key, name in zip(keys, header.columns, strict=True)
         )
-        groups: list[int | None] = [i for i, size in enumerate(log.row_group_sizes) if size]
-        shards += [Shard(file, group, own, names) for group in groups or [None]]
+        groups: list[int | None] = [i for i, size in enumerate(header.row_group_sizes) if size]
+        shards += [Shard(file, group, header.request, names) for group in groups or [None]]
     return shards
 
 
-def _inspect(file: str, request: Request) -> Log:
-    log = Log(file, request)
+def _inspect(file: str, request: Request) -> _Header | DateOrderError:
+    try:
+        log = Log(file, request)
+    except DateOrderError as doubt:
+        # A new error, since the traceback would hold on to the file and its text.
+        return DateOrderError(str(doubt))
     log.close()
-    return log
+    return _Header(request, log.columns, log.date_order, log.row_group_sizes)
 
 
 def log_files(paths: Iterable[PathName]) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -60,7 +60,15 @@ def connect(workers: int | None, scheduler: Any) -> Iterator[Any]:
         if not isinstance(scheduler, distributed.Client):
             client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
             scheduler = resources.enter_context(client)
-        yield scheduler
+        try:
+            yield scheduler
+        except (CancelledError, distributed.KilledWorker) as error:
+            raise OSError(f"the cluster could not finish: {error}") from error
+
+
+def spread_over(client: Any, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    """`map`, on the workers."""
+    return list(client.gather(client.map(function, items, pure=False)))
 
 
 def fit_on_cluster(client: Any, shards: list[Shard], empty: Part) -> Part:
@@ -74,8 +82,5 @@ def fit_on_cluster(client: Any, shards: list[Shard], empty: Part) -> Part:
         parts = [empty]
         for shard in shards:
             parts = [client.submit(learn_shard, shard, parts[0], pure=False)]
-    try:
-        total: Part = parts[0].result()
-    except (CancelledError, _distributed().KilledWorker) as error:
-        raise OSError(f"the cluster could not finish: {error}") from error
+    total: Part = parts[0].result()
     return total

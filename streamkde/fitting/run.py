@@ -10,12 +10,15 @@ from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
-from streamkde.feeds import LogOptions, Shard, Tally, list_shards, read_log
-from streamkde.feeds.shards import PathName
+from streamkde.feeds import LogOptions, Shard, Tally, read_log
+from streamkde.feeds.options import Request
+from streamkde.feeds.shards import PathName, Spread, log_files, plan_shards
 from streamkde.fitting.ahead import ReadAhead
-from streamkde.fitting.cluster import connect, fit_on_cluster, learn_shard
+from streamkde.fitting.cluster import connect, fit_on_cluster, learn_shard, spread_over
 from streamkde.fitting.part import Part
 from streamkde.fitting.recipe import Recipe
+
+MAX_WORKERS = 256
 
 
 class Fitted(NamedTuple):
@@ -86,8 +89,8 @@ def fit_logs(
         raise ValueError("there is no log to fit")
     if workers is not None and scheduler is not None:
         raise ValueError("give --workers for a local cluster or --scheduler for a running one")
-    if workers is not None and workers < 1:
-        raise ValueError(f"--workers must be 1 or more, not {workers}")
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise ValueError(f"--workers must be from 1 to {MAX_WORKERS}, not {workers}")
     make_recipe = partial(Recipe.of, estimator, options.get("label") is not None, window, half_life)
     alone = workers is None and scheduler is None
     part = None
@@ -95,11 +98,13 @@ def fit_logs(
         part = _fit_stream(paths[0], make_recipe, options)
     if part is None:
         part = Part(make_recipe())
-        shards = _shards_in_order(paths, part.recipe, options)
+        files, request = list(log_files(paths)), Request.of(_with_times(options, part.recipe))
         if alone:
+            shards = _shards_in_order(files, request, part.recipe, map)
             _fit_here(shards, part)
         else:
-            with connect(workers and min(workers, len(shards)), scheduler) as client:
+            with connect(workers, scheduler) as client:
+                shards = _shards_in_order(files, request, part.recipe, partial(spread_over, client))
                 part = fit_on_cluster(client, shards, part)
         _add_notes(part, shards, alone)
     return Fitted(part.result(options.get("by") is not None), list(part.columns), part.tally)
@@ -127,13 +132,15 @@ def _fit_stream(
     return part
 
 
-def _shards_in_order(paths: list[PathName], recipe: Recipe, options: LogOptions) -> list[Shard]:
-    shards = list_shards(paths, **_with_times(options, recipe))
-    if not (recipe.ordered and shards[0].request.timed):
+def _shards_in_order(
+    files: list[str], request: Request, recipe: Recipe, spread: Spread
+) -> list[Shard]:
+    shards = plan_shards(files, request, spread)
+    if not (recipe.ordered and request.timed and len(files) > 1):
         return shards
     # A file's first shard is the last to be put here.
     heads = {shard.path: shard for shard in reversed(shards)}
-    starts = {path: _first_time(shard) for path, shard in heads.items()}
+    starts = dict(zip(heads, spread(_first_time, list(heads.values())), strict=True))
     return sorted(shards, key=lambda shard: starts[shard.path])
 
 

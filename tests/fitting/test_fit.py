@@ -144,7 +144,7 @@ def test_the_command_reads_a_pipe(whole, table, tmp_path):
         (["--estimator", "AnomalyDetector"], "density or classifier"),
         (["--estimator", "ecdf", "--label", "state"], "no density"),
         (["--window", "soon"], "not a span"),
-        (["--workers", "0"], "1 or more"),
+        (["--workers", "0"], "from 1 to"),
         (["--workers", "2", "--scheduler", "tcp://127.0.0.1:0"], "--workers for a local"),
         (["absent.csv"], "absent.csv"),
     ],
