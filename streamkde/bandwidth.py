@@ -33,6 +33,7 @@ class Equation:
 
     spectrum: Spectrum
     n: float
+    floored: Flag  # the search starts at the data's resolution, not the grid's
 
     @cython.cfunc
     def prepare(self, spread: float) -> None:
@@ -111,13 +112,15 @@ class ImprovedSheatherJones(Equation):
         root of its own.
         """
         h: float = self.smallest_root(least, most)
-        probe: float = 2.0 * h
+        # Ties fool cross-validation, so a floor that is no root yields to any root.
+        yields: Flag = h == least and self.floored
+        probe: float = 1.5 * h
         while 2.0 * probe < most:
             if self.log_excess(log(probe)) > 0.0:
                 probe = self.smallest_root(probe, most)
                 energy: float = self.spectrum.roughness(0, probe**2) + 1.0 / self.spectrum.size
-                if self.risk(probe) < self.risk(h) + FAINT_DETAIL * energy:
-                    h = probe
+                if yields or self.risk(probe) < self.risk(h) + FAINT_DETAIL * energy:
+                    h, yields = probe, False
             probe *= 1.5
         return h
 
@@ -167,6 +170,7 @@ def _solve(
             break
         equation.spectrum = Spectrum(points, spread, lattice, low, high, circular)
         step: float = equation.spectrum.step
+        equation.floored = least >= step
         equation.prepare(spread / step)
         h = step * equation.solve(max(least / step, 1.0), most / step)
         if h >= min(2.5 * step, most) or least >= step:

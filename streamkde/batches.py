@@ -107,6 +107,11 @@ class RowLearner(Learner):
         """The features that have been learned."""
         return list(self._rows.names)
 
+    @property
+    def current_scales(self) -> dict[Any, float]:
+        """Where rows are kept: the length that counts as 1, such as a bandwidth, by feature."""
+        return dict(getattr(self._rows, "lengths", dict)())
+
     def quantile(self, q: Any) -> dict[Any, Any]:
         """Each numeric feature's own quantile, over all classes."""
         level: float = number(q, "a quantile's level")

@@ -11,7 +11,7 @@ from cython.cimports.libc.math import INFINITY, M_PI, erfc, exp, fabs, log, sin,
 
 from streamkde.c_types import Flag, Index, Pointer
 from streamkde.state import Stateful
-from streamkde.vectors import decay
+from streamkde.vectors import decay, decay_within_range
 
 
 @cython.cclass
@@ -34,6 +34,11 @@ class Kernel(Stateful):
     def shape(self, u: Pointer, n: Index, lift: float) -> None:
         """Replace each u with exp(lift) K(u) / K(0). A compact kernel's lift is always 0."""
         raise NotImplementedError
+
+    @cython.cfunc
+    def shape_near(self, u: Pointer, n: Index) -> None:
+        """`shape` with no lift, for u within the reach of a drop of 600."""
+        self.shape(u, n, 0.0)
 
     @cython.cfunc
     def tail(self, u: float) -> float:
@@ -182,6 +187,13 @@ class Normal(Kernel):
         for i in range(n):
             u[i] = 0.5 * u[i] * u[i] - lift
         decay(u, n)
+
+    @cython.cfunc
+    def shape_near(self, u: Pointer, n: Index) -> None:
+        i: Index
+        for i in range(n):
+            u[i] *= 0.5 * u[i]
+        decay_within_range(u, n)
 
     @cython.cfunc
     def tail(self, u: float) -> float:

@@ -45,7 +45,7 @@ class Spectrum:
         self, points: Points, spread: float, lattice: float, low: float, high: float, circular: Flag
     ) -> None:
         """`low` and `high` are the ends of the domain: mirrors, or the seam of a circle."""
-        self.step = spread / min(max(2.0 * sqrt(points.n()), 16.0), 512.0)
+        self.step = spread / min(max(2.0 * sqrt(points.n()), 16.0), 256.0)
         widest: float = WIDEST_GAP * spread
         values: Pointer = points.row(0)
         lead: float = min(values[0] - low, widest / 2)

@@ -51,41 +51,67 @@ def start_of(values: Input, start: Index, n: Index) -> Pointer:
 @cython.cfunc
 @cython.exceptval(check=False)
 def least(a: Pointer, n: Index) -> float:
-    m0: float = INFINITY
-    m1: float = INFINITY
-    m2: float = INFINITY
-    m3: float = INFINITY
+    lanes = cython.declare(cython.double[16])
+    least_by_lane(a, n, lanes)
+    smallest: float = INFINITY
+    lane: Index
+    for lane in range(16):
+        smallest = min(smallest, lanes[lane])
+    return smallest
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def least_by_lane(a: Pointer, n: Index, out: Pointer) -> None:
+    """The least of every 16th value, from each of the first 16."""
+    lanes = cython.declare(cython.double[16])
     i: Index
-    for i in range(0, n - 3, 4):
-        m0 = min(m0, a[i])
-        m1 = min(m1, a[i + 1])
-        m2 = min(m2, a[i + 2])
-        m3 = min(m3, a[i + 3])
-    for i in range(max(n, 0) & ~3, n):
-        m0 = min(m0, a[i])
-    return min(m0, m1, m2, m3)
+    lane: Index
+    for lane in range(16):
+        lanes[lane] = INFINITY
+    for i in range(0, n - 15, 16):
+        for lane in range(16):
+            lanes[lane] = min(a[i + lane], lanes[lane])
+    for i in range(max(n, 0) & ~15, n):
+        lanes[i & 15] = min(a[i], lanes[i & 15])
+    memcpy(out, lanes, 128)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _exp_minus(v: float) -> float:
+    """exp(-v) to 1e-13, for |v| up to 700, in steps that vectorise where libm's does not."""
+    # Adding 1.5 * 2^52 rounds to an integer and leaves it in the low bits.
+    rounded: float = 6755399441055744.0 - v * 1.4426950408889634
+    r: float = (6755399441055744.0 - rounded) * 0.6931471805599453 - v
+    r2: float = r * r
+    r4: float = r2 * r2
+    low: float = 1.0 + r + r2 * (1.0 / 2 + r * (1.0 / 6))
+    middle: float = 1.0 / 24 + r * (1.0 / 120) + r2 * (1.0 / 720 + r * (1.0 / 5040))
+    high: float = 1.0 / 40320 + r * (1.0 / 362880) + r2 * (1.0 / 3628800)
+    exponent: Bits = (bits_of(rounded) + 1023) << 52
+    power: float = 0.0
+    memcpy(cython.address(power), cython.address(exponent), 8)
+    return (low + r4 * (middle + r4 * high)) * power
 
 
 @cython.cfunc
 @cython.exceptval(check=False)
 def decay(values: Pointer, n: Index) -> None:
-    """Replace each v with exp(-v), to 1e-13, with v held in [0, 690]. Thrice libm's speed."""
+    """Replace each v with exp(-v), where v is first held within [0, 690]."""
     i: Index
     for i in range(n):
-        v: float = min(max(values[i], 0.0), 690.0)
-        # Adding 1.5 * 2^52 rounds to an integer and leaves it in the low bits.
-        rounded: float = 6755399441055744.0 - v * 1.4426950408889634
-        halvings: float = 6755399441055744.0 - rounded
-        r: float = halvings * 0.6931471805599453 - v
-        r2: float = r * r
-        r4: float = r2 * r2
-        low: float = 1.0 + r + r2 * (1.0 / 2 + r * (1.0 / 6))
-        middle: float = 1.0 / 24 + r * (1.0 / 120) + r2 * (1.0 / 720 + r * (1.0 / 5040))
-        high: float = 1.0 / 40320 + r * (1.0 / 362880) + r2 * (1.0 / 3628800)
-        exponent: Bits = (bits_of(rounded) + 1023) << 52
-        power: float = 0.0
-        memcpy(cython.address(power), cython.address(exponent), 8)
-        values[i] = (low + r4 * (middle + r4 * high)) * power
+        values[i] = min(max(values[i], 0.0), 690.0)
+    decay_within_range(values, n)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def decay_within_range(values: Pointer, n: Index) -> None:
+    i: Index
+    for i in range(n):
+        values[i] = _exp_minus(values[i])
 
 
 @cython.cfunc
@@ -128,13 +154,18 @@ def add_up(a: Pointer, n: Index) -> float:
 @cython.cfunc
 @cython.exceptval(check=False)
 def count_below(ascending: Pointer, n: Index, x: float) -> Index:
-    """How many values are less than x, by a binary search with no branch to mispredict."""
+    """How many values are less than x: a search by quarters, with no branch to mispredict."""
     start: Index = 0
-    while n > 1:
-        half: Index = n >> 1
-        start += half * (ascending[start + half - 1] < x)
-        n -= half
-    return start + (n == 1 and ascending[start] < x)
+    while n > 4:
+        quarter: Index = n >> 2
+        top: Pointer = ascending + (start + quarter - 1)
+        start += quarter * ((top[0] < x) + (top[quarter] < x) + (top[2 * quarter] < x))
+        n -= 3 * quarter
+    below: Index = start
+    i: Index
+    for i in range(start, start + n):
+        below += ascending[i] < x
+    return below
 
 
 @cython.final

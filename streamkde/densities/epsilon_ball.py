@@ -106,7 +106,7 @@ class EpsilonBall(Univariate, ContinuousDistribution):
     @property
     def current_epsilon(self) -> float:
         """The radius in use. An automatic one is NaN before the first reading."""
-        return float(self._chosen().bandwidth)
+        return float(self._setting())
 
     def fraction(self, x: Any) -> Any:
         """The share of the readings within ε of x."""

@@ -26,7 +26,7 @@ class Estimate(Summary):
     @cython.cfunc
     def ready(self, queries: Index) -> None:
         if self.outdated:
-            self.choose()
+            self.catch_up()
 
     @cython.cfunc
     def pdf(self, x: float) -> float:
@@ -48,6 +48,11 @@ class Estimate(Summary):
     def extra(self, x: float) -> float:
         """The query that is particular to the estimator, such as `radius`."""
         raise NotImplementedError
+
+    @cython.cfunc
+    def setting(self) -> Any:
+        """The width or the k in use, if the estimate has one."""
+        return None
 
     @cython.cfunc
     def distance(self, x: float) -> float:

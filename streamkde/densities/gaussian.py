@@ -5,7 +5,7 @@ from __future__ import annotations
 from statistics import NormalDist
 
 import cython
-from cython.cimports.libc.math import INFINITY, erfc, exp, fabs, log
+from cython.cimports.libc.math import INFINITY, erfc, exp, fabs, log, sqrt
 from river.proba.base import ContinuousDistribution
 
 from streamkde.c_types import Flag, Index, Pointer
@@ -85,6 +85,13 @@ class NormalEstimate(Estimate):
 
     @cython.cfunc
     def pdf(self, x: float) -> float:
+        moments: Moments = self.moments
+        if moments.shrink == 1.0 and moments.squares > 1e-200 and self.count > 1:
+            # The usual case, arranged so that the exponential does not wait for the root.
+            precision: float = self.degrees_of_freedom() / moments.squares
+            deviation: float = x - moments.mean - moments.residue
+            falloff: float = exp(-0.5 * deviation * deviation * precision)
+            return 0.3989422804014327 * sqrt(precision) * falloff
         z: float = self.standardised(x)
         return 0.3989422804014327 * self.per_sigma * exp(-0.5 * z * z)
 

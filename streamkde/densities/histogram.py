@@ -9,7 +9,7 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, nextafter
 from river.proba.base import ContinuousDistribution
 
-from streamkde.c_types import Flag, Index, Pointer
+from streamkde.c_types import Flag, Index, Pointer, Vector
 from streamkde.densities.sampled import SampledEstimate
 from streamkde.densities.univariate import Univariate
 from streamkde.forgetting import HalfLife, Window
@@ -20,6 +20,25 @@ from streamkde.summaries.sample import Sample
 from streamkde.vectors import Scratch
 
 scratch = cython.declare(Scratch, Scratch(2))
+SLACK = cython.declare(cython.double, rounding_slack(1.0, 0.0))
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _offset(x: float, origin: float) -> float:
+    """From the origin, nudged up by the rounding slack: 0.3 is in the bin that starts at 3 * 0.1."""
+    return x - origin + SLACK * (fabs(x) + fabs(origin))
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _floor(place: float) -> float:
+    """A finite floor, by a rounding trick that vectorises."""
+    nearest: float = place + 6755399441055744.0 - 6755399441055744.0
+    below: float = nearest - (1.0 if nearest > place else 0.0)
+    return below if fabs(place) < 2e15 else min(max(place, -1e308), 1e308)
 
 
 @cython.final
@@ -50,16 +69,11 @@ class HistogramEstimate(SampledEstimate):
     @cython.inline
     @cython.exceptval(check=False)
     def offset(self, x: float) -> float:
-        """From the origin, and nudged up so that 0.3 is in the bin that starts at 3 * 0.1."""
-        return x - self.origin + rounding_slack(x, fabs(self.origin))
+        return _offset(x, self.origin)
 
     @cython.cfunc
     def viewed(self, stored: float) -> float:
-        place: float = stored / self.width
-        if not fabs(place) < 4e15:
-            return min(max(place, -1e308), 1e308)
-        bin_number: float = cython.cast(cython.longlong, place)
-        return bin_number - (bin_number > place)
+        return _floor(stored / self.width)
 
     @cython.cfunc
     def stored(self, x: float) -> float:
@@ -67,13 +81,18 @@ class HistogramEstimate(SampledEstimate):
 
     @cython.cfunc
     def add_many(self, xs: Pointer, n: Index) -> Index:
-        block = cython.declare(cython.double[512])
+        room: Vector = np.empty(min(n, 65536))
+        block: Pointer = cython.address(room[0])
         done: Index = 0
         while done < n and not (done and self.urgent and self.automatic):
-            size: Index = min(512, n - done)
+            size: Index = min(65536, n - done)
             i: Index
+            origin: float = self.origin
             for i in range(size):
-                block[i] = self.stored(xs[done + i])
+                block[i] = _offset(xs[done + i], origin)
+            width: float = self.width
+            for i in range(0 if self.automatic else size):
+                block[i] = _floor(block[i] / width)
             done += SampledEstimate.add_many(self, block, size)
         return done
 
@@ -110,7 +129,7 @@ class HistogramEstimate(SampledEstimate):
             if points.tied_share() > 0.3:
                 # Whole steps of a quantised sensor, or some bins would catch one value more.
                 self.round_width(float(f"{points.resolution():.6g}"))
-        if self.outdated and self.is_small():
+        if self.small:
             self.round_width(self.store.width)
 
     @cython.cfunc
@@ -183,6 +202,10 @@ class HistogramEstimate(SampledEstimate):
         return self.origin + self.width * (low + min(max(inside, 0.0), 1.0))
 
     @cython.cfunc
+    def setting(self) -> Any:
+        return self.width
+
+    @cython.cfunc
     def distance(self, x: float) -> float:
         if self.automatic:
             return self.store.nearest(self.offset(x))
@@ -246,4 +269,4 @@ class Histogram(Univariate, ContinuousDistribution):
     @property
     def current_bin_width(self) -> float:
         """The width in use. An automatic one is NaN before the first reading."""
-        return float(self._chosen().width)
+        return float(self._setting())

@@ -152,4 +152,4 @@ class KDE(Univariate, ContinuousDistribution):
     @property
     def current_bandwidth(self) -> float:
         """The bandwidth in use, in the data's units. A rule's is NaN before the first reading."""
-        return float(self._chosen().bandwidth)
+        return float(self._setting())

@@ -56,33 +56,77 @@ class KernelSum(SampledEstimate):
         return max(2.0 * self.high - x, self.low) if x > self.high else x
 
     @cython.cfunc
-    def log_sum(self, x: float) -> float:
-        """log of the sum of weight K(u) / K(0), over the values that matter at x."""
-        sample: Sample = self.sample()
+    @cython.final
+    def lifted_sum(self, sample: Sample, x: float, lift: float, depth: float) -> float:
+        """The sum of weight exp(lift) K(u) / K(0), over the values where that passes exp(-depth)."""
         kernel: Kernel = self.kernel
         h: float = self.bandwidth
         if kernel.has_edge:
             h += rounding_slack(x, h)
-        per_h: float = 1.0 / h
-        nearest: float = 0.0 if kernel.compact else sample.nearest(x)
-        lift: float = kernel.drop(nearest * per_h)
-        # Sum the near values, and go further only if the rest might outweigh this share.
+        reach: float = kernel.reach(lift + depth) * (1.0 + 1e-12) if lift < 1e300 else INFINITY
+        radius: float = h * reach + sample.width
+        radius += 2.0 * rounding_slack(x, radius)
+        stop: Index = sample.gather(x - radius, x + radius, x, 1.0 / h, scratch)
+        heights: Pointer = scratch.row(0, stop)
+        # Cells are found by their anchors, but it is their means that must decide.
+        start: Index = 0
+        while start < stop and heights[start] < -reach:
+            start += 1
+        while start < stop and heights[stop - 1] > reach:
+            stop -= 1
+        if lift == 0.0 and depth < 600.0:
+            kernel.shape_near(heights + start, stop - start)
+        else:
+            kernel.shape(heights + start, stop - start, lift)
+        return dot(heights + start, scratch.row(1, stop) + start, stop - start)
+
+    @cython.cfunc
+    @cython.final
+    def near_sum(self, sample: Sample, x: float) -> float:
+        """The sum over the near values, or -1 if the far ones might add more than the tolerance."""
         exact: Flag = self.bins is None
-        depth: float = 32.0 if exact else 15.0
-        margin: float = 1e3 * (1.27e-6 if exact else 3.06e-7)
-        found: float = 0.0
-        _: Index
-        for _ in range(2):
-            radius: float = max(h * kernel.reach(lift + depth), nearest) + sample.width
-            radius += 2.0 * rounding_slack(x, radius)
-            n: Index = sample.gather(x - radius, x + radius, x, per_h, scratch)
-            heights: Pointer = scratch.row(0, n)
-            kernel.shape(heights, n, lift)
-            found = dot(heights, scratch.row(1, n), n)
-            if kernel.compact or found >= margin * self.total:
-                break
-            depth += log(margin * self.total / found)
+        found: float = self.lifted_sum(sample, x, 0.0, 32.0 if exact else 15.0)
+        enough: float = (1e-3 if exact else 3e-4) * self.total
+        return found if found >= enough or self.kernel.compact else -1.0
+
+    @cython.cfunc
+    def log_sum(self, x: float) -> float:
+        """log of the sum of weight K(u) / K(0), over the values that matter at x."""
+        sample: Sample = self.sample()
+        found: float = self.near_sum(sample, x)
+        return log(found) if found >= 0.0 else self.log_far_sum(sample, x)
+
+    @cython.cfunc
+    @cython.final
+    def log_far_sum(self, sample: Sample, x: float) -> float:
+        lift: float = self.kernel.drop(sample.nearest(x) * (1.0 / self.bandwidth))
+        # The rest add less than 1e-11 of the nearest value's share, or with bins 1e-3.
+        margin: float = 25.0 if self.bins is None else 7.0
+        depth: float = max(margin + log(self.total / self.unit()), 15.0)
+        found: float = max(self.lifted_sum(sample, x, lift, depth), 1e-300)
+        if found < 0.5 * self.unit():
+            depth += log(self.unit() / found)
+            found = max(self.lifted_sum(sample, x, lift, depth), 1e-300)
         return log(found) - lift
+
+    @cython.cfunc
+    def pdf(self, x: float) -> float:
+        if self.restricted:
+            return exp(self.log_pdf(x))
+        sample: Sample = self.sample()
+        scale: float = self.kernel.peak / self.bandwidth
+        found: float = self.near_sum(sample, x)
+        if found >= 0.0:
+            return scale * (found / self.total)
+        return exp(self.log_far_sum(sample, x) + self.log_scale())
+
+    @cython.cfunc
+    @cython.final
+    def log_scale(self) -> float:
+        scale: float = self.kernel.peak / self.bandwidth / self.total
+        if 1e-300 < scale < 1e300:
+            return log(scale)
+        return log(self.kernel.peak / self.bandwidth) - log(self.total)
 
     @cython.cfunc
     def image(self, x: float, side: Index, order: Index) -> float:
@@ -95,7 +139,7 @@ class KernelSum(SampledEstimate):
 
     @cython.cfunc
     def log_pdf(self, x: float) -> float:
-        scale: float = log(self.kernel.peak / self.bandwidth) - log(self.total)
+        scale: float = self.log_scale()
         if not self.restricted:
             return self.log_sum(x) + scale
         if self.circular:
@@ -134,6 +178,10 @@ class KernelSum(SampledEstimate):
             tail: float = self.kernel.tail(fabs(shares[i]))
             shares[i] = tail if shares[i] > 0.0 else 1.0 - tail
         return mass + dot(shares, scratch.row(1, n), n)
+
+    @cython.cfunc
+    def setting(self) -> Any:
+        return self.bandwidth
 
     @cython.cfunc
     def reach(self) -> float:

@@ -43,6 +43,10 @@ class NeighbourEstimate(SampledEstimate):
             self.quantised = not self.degenerate and points.tied_share() > 0.5
 
     @cython.cfunc
+    def setting(self) -> Any:
+        return int(self.k) if self.k == floor(self.k) else self.k
+
+    @cython.cfunc
     def needed(self) -> float:
         return min(self.k * self.newest, self.total)
 
@@ -130,8 +134,8 @@ class KNNDensity(Univariate, ContinuousDistribution):
     @property
     def current_k(self) -> float:
         """The k in use: a whole number, unless it is automatic and the weights differ."""
-        k = float(self._chosen().k)
-        return int(k) if k.is_integer() else k
+        k: float = self._setting()
+        return k
 
     def radius(self, x: Any) -> Any:
         """The distance to the k-th nearest reading, or to the farthest if there are fewer."""

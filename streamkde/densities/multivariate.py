@@ -93,6 +93,11 @@ class Multivariate(RowLearner):
         return self._rows.draw(rng) if n is None else [self._rows.draw(rng) for _ in range(n)]
 
     @property
+    def current_settings(self) -> dict[Any, Any]:
+        """For a product of one-variable densities: each feature's bandwidth, width or k."""
+        return self._rows.settings(0) if self._rows.count else {}
+
+    @property
     def mode(self) -> dict[Any, Any]:
         """The row where the density is highest; for those that keep rows, the densest of them."""
         return self._rows.mode() if self._rows.count else {}

@@ -165,7 +165,7 @@ class MatrixKernels(RowKernels):
         if self.row[d] == self.row[d] and self.readings_of(d) == self.count:
             scan.size, scan.rows, scan.product, scan.absolute = 0, self.rows, None, False
             for k in range(d, 2 * d):
-                scan.add_feature(k, self.row[k], 1.0)
+                scan.add_feature(k, self.row[k], 1.0, self.extent(k))
             self.attach_tree(scan)
             self.sum_kernels(scan, self.log_volume, guarded)
             return
@@ -180,7 +180,7 @@ class MatrixKernels(RowKernels):
         table = np.concatenate([table[:2], np.linalg.solve(matrix, gaps)])
         scan.size, scan.rows, scan.tree = 0, Rows(np.ascontiguousarray(table), table.shape[1]), None
         for k in range(len(columns)):
-            scan.add_feature(k, 0.0, 1.0)
+            scan.add_feature(k, 0.0, 1.0, INFINITY)
         self.sum_kernels(scan, np.linalg.slogdet(matrix)[1], guarded)
 
     @cython.cfunc

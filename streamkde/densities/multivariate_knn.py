@@ -43,6 +43,10 @@ class RowNeighbours(StoredRows):
         weight: float = self.needed(group) * (1.0 - 1e-9)
         if scan.tree is not None or scan.found == 0:
             scan.run(scan.limit_holding(weight, group))
+        if len(self.labels) == 1:
+            scan.shortlist(
+                weight, cython.cast(cython.Py_ssize_t, min(weight / self.unit() + 1, 99.0))
+            )
         return min(scan.cost_holding(weight, group if len(self.labels) > 1 else -1), 1e300)
 
     @cython.cfunc

@@ -382,6 +382,16 @@ class Product(RowSummary):
             )
 
     @cython.cfunc
+    def settings(self, group: Index) -> dict[Any, Any]:
+        found = {}
+        j: Index
+        for j in range(len(self.names)):
+            if self.cell(j, group).count and not self.is_categorical(self.names[j]):
+                self.estimate(j, group).ready(1)
+                found[self.names[j]] = self.estimate(j, group).setting()
+        return {name: setting for name, setting in found.items() if setting is not None}
+
+    @cython.cfunc
     def marginals(self) -> list[Any]:
         """The name and estimate of each feature that a plain density remembers."""
         shown = []

@@ -146,11 +146,6 @@ class RowKernels(StoredRows):
             drawn[name] += offset * self.unit_length(self.columns[name])
         return drawn
 
-    def lengths(self) -> dict[Any, float]:
-        self.prepare()
-        shown = [j for j in range(len(self.names)) if self.readings_of(j)]
-        return {self.names[j]: self.unit_length(j) for j in shown}
-
     def share_within(self, x: Any) -> float:
         """The share of the weight within a distance of 1 from a row."""
         self.read(x, False)

@@ -11,6 +11,7 @@ from streamkde.c_types import Flag, Index, Pointer
 from streamkde.densities.estimate import Estimate
 from streamkde.summaries.base import Summary
 from streamkde.summaries.bins import Bins
+from streamkde.summaries.filling import fill
 from streamkde.summaries.regrid import coarsen, grid_width, split, thin
 from streamkde.summaries.sample import Sample
 from streamkde.summaries.sorted_buffer import SortedBuffer
@@ -87,7 +88,9 @@ class SampledEstimate(Estimate):
     @cython.cfunc
     def add_many(self, xs: Pointer, n: Index) -> Index:
         self.view = None
-        done: Index = self.store.add_many(xs, n, self.limit if self.limit else 1 << 62)
+        limit: Index = self.limit if self.limit else 1 << 62
+        done: Index = 0 if self.bins is None else fill(self.bins, xs, n, limit)
+        done = done if done else self.store.add_many(xs, n, limit)
         if self.bins is not None and self.limit and self.bins.exceeds(self.limit):
             self.urgent = True
         return done
@@ -147,7 +150,7 @@ class SampledEstimate(Estimate):
     @cython.cfunc
     def ready(self, queries: Index) -> None:
         if self.outdated:
-            self.choose()
+            self.catch_up()
         if queries > 1:
             self.sample().expect(queries)
 
@@ -155,7 +158,8 @@ class SampledEstimate(Estimate):
     def regrid(self, bins: Bins, wanted: float, coarsest: float, reach: float) -> None:
         """Keep the bins finer than `coarsest`, and no finer than `wanted` once they are many.
 
-        Past the budget, light cells are joined, starting with those much closer than `reach`.
+        Past the budget they may be thrice as wide, and then light cells are joined, starting
+        with those much closer than `reach`.
         """
         bins.flush()
         self.next_width = 0.0
@@ -166,7 +170,9 @@ class SampledEstimate(Estimate):
             # Finer bins can be filled again from the window.
             self.next_width = grid_width(wanted / 4.0)
             self.stale = True
-        elif bins.width > coarsest * (2.0 if bins.distinct() > MOST_CELLS // 2 else 1.0):
+        elif bins.width > (
+            max(coarsest, 4.0 * wanted) if bins.distinct() > FINE_CELLS else coarsest
+        ):
             _: Index
             for _ in range(3):
                 if bins.width > wanted:
@@ -175,6 +181,7 @@ class SampledEstimate(Estimate):
         elif bins.distinct() > FINE_CELLS:
             coarsen(bins, FINE_CELLS * 3 // 4, wanted)
         if bins.distinct() > MOST_CELLS - MOST_CELLS // 16 and not self.removable:
+            coarsen(bins, MOST_CELLS * 13 // 16, 3.0 * wanted)
             thin(bins, MOST_CELLS * 13 // 16, reach)
         self.limit = bins.distinct() + bins.distinct() // 4
         if not self.removable:

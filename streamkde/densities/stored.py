@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, NAN, log, sqrt
+from cython.cimports.libc.math import INFINITY, NAN, fabs, log, sqrt
 
 from streamkde.c_types import Flag, Index, Matrix, Vector
 from streamkde.points import Points, spike_width
@@ -195,8 +195,7 @@ class StoredRows(RowSummary):
     def prepare(self) -> None:
         if self.has_spreads:
             return
-        if self.outdated and self.count:
-            self.choose()
+        self.catch_up()
         correction: float = self.degrees_of_freedom() / self.total if self.count else 1.0
         j: Index
         for j in range(len(self.names)):
@@ -228,6 +227,12 @@ class StoredRows(RowSummary):
         return moments.count
 
     @cython.cfunc
+    def extent(self, column: Index) -> float:
+        """A rough bound on the size of a feature's values."""
+        moments: Moments = self.moments[column]
+        return fabs(moments.mean) + (1.0 + moments.squares) / moments.shrink
+
+    @cython.cfunc
     def unit_length(self, column: Index) -> float:
         """The length that counts as 1 along a feature."""
         if not self.scaled:
@@ -239,6 +244,11 @@ class StoredRows(RowSummary):
     def yardstick(self, column: Index) -> float:
         self.prepare()
         return self.unit_length(column) if self.scaled else 0.0
+
+    def lengths(self) -> dict[Any, float]:
+        self.prepare()
+        shown = [j for j in range(len(self.names)) if self.readings_of(j)]
+        return {self.names[j]: self.unit_length(j) for j in shown}
 
     @cython.cfunc
     def complete_rows(self) -> Rows:
@@ -265,7 +275,7 @@ class StoredRows(RowSummary):
                 if comparing and self.shown_by[j] < 2.0:
                     continue
                 scan.rows = filled
-            scan.add_feature(j, self.row[j], 1.0 / self.unit_length(j))
+            scan.add_feature(j, self.row[j], 1.0 / self.unit_length(j), self.extent(j))
         self.attach_tree(scan)
         return scan
 

@@ -230,6 +230,10 @@ class Univariate(Learner):
             self._estimate.ready(1)
         return self._estimate
 
+    def _setting(self) -> Any:
+        self._chosen()
+        return self._estimate.setting()
+
     def sample(self, n: Any = None) -> Any:
         """A random draw, or an array of `n`."""
         rng = self._generator()

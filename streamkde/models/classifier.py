@@ -157,6 +157,11 @@ class Classifier(RowLearner):
         return answers
 
     @property
+    def current_settings(self) -> dict[Any, dict[Any, Any]]:
+        """Over one-variable densities: each class's bandwidth, width or k, by feature."""
+        return {label: self._rows.settings(group) for label, group in self._rows.groups.items()}
+
+    @property
     def classes(self) -> list[Any]:
         """The classes that have been seen, in sorted order."""
         return [self._rows.labels[group] for group in np.asarray(self._rows.ranking)]

@@ -40,6 +40,7 @@ class Votes(StoredRows):
         scan: Scan = self.aim()
         needed: float = min(self.k * self.newest, self.total)
         scan.run(scan.limit_holding(needed, -1))
+        scan.shortlist(needed, self.k)
         edge: float = min(scan.cost_holding(needed * (1.0 - TIE), -1), 1e300)
         costs: Pointer = scan.costs()
         weights: Pointer = scan.line(0)

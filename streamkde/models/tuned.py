@@ -8,19 +8,55 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import exp, log, sqrt
 
-from streamkde.c_types import Flag, Index, Matrix, Pointer, Vector
+from streamkde.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
 from streamkde.densities.stored import StoredRows
 from streamkde.summaries.moments import Moments
 from streamkde.summaries.scan import Scan
+from streamkde.vectors import add_up
 
-# The experts: two ladders of Laplace kernels whose bandwidth halves at each rung, one with all
-# features alike and one that stresses those that separate the classes; then naive Bayes with
-# heavy tails, which is the better guess while rows are few, at three degrees of confidence.
-RUNGS = cython.declare(cython.const[cython.int], 10)
-EXPERTS = cython.declare(cython.const[cython.int], 23)
+# The experts: a ladder of Laplace kernels whose bandwidth halves at each rung; then naive Bayes
+# with heavy tails, which is the better guess while rows are few, at three degrees of confidence.
+RUNGS = cython.declare(cython.const[cython.int], 9)
+EXPERTS = cython.declare(cython.const[cython.int], 12)
 # An expert's say is exp(-TRUST * loss), and losses fade over about 500 rows.
 TRUST = cython.declare(cython.double, 0.4)
 LOSS_KEPT = cython.declare(cython.double, 0.998)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _sum_squarings(heights: Pointer, weights: Pointer, n: Index, sums: Pointer) -> None:
+    """The weighted sums of the heights, of their squares, of the squares of those, and so on."""
+    i: Index
+    rung: Index
+    for rung in range(0, RUNGS, 3):
+        first = cython.declare(cython.double[4])
+        second = cython.declare(cython.double[4])
+        third = cython.declare(cython.double[4])
+        lane: Index
+        for lane in range(4):
+            first[lane] = second[lane] = third[lane] = 0.0
+        for i in range(0, n - 3, 4):
+            for lane in range(4):
+                # The trace keeps the powers clear of subnormal numbers, which are slow.
+                height: float = heights[i + lane] + 1e-30
+                first[lane] += weights[i + lane] * height
+                height *= height
+                second[lane] += weights[i + lane] * height
+                height *= height
+                third[lane] += weights[i + lane] * height
+                heights[i + lane] = height * height
+        for i in range(n & ~3, n):
+            height = heights[i] + 1e-30
+            first[0] += weights[i] * height
+            second[0] += weights[i] * height**2
+            third[0] += weights[i] * (height**2) ** 2
+            heights[i] = ((height**2) ** 2) ** 2
+        sums[rung], sums[rung + 1], sums[rung + 2] = (
+            add_up(first, 4),
+            add_up(second, 4),
+            add_up(third, 4),
+        )
 
 
 @cython.final
@@ -30,8 +66,9 @@ class TunedKernels(StoredRows):
     losses: Vector
     opinions: Matrix  # each class's probability, according to each expert
     says: Vector
+    ends: IntVector
 
-    _transient = "opinions says"
+    _transient = "opinions says ends"
 
     def __init__(self) -> None:
         super().__init__(True)
@@ -42,6 +79,7 @@ class TunedKernels(StoredRows):
     def _reset_caches(self) -> None:
         super()._reset_caches()
         self.opinions = np.zeros((len(self.labels), EXPERTS))
+        self.ends = np.zeros(len(self.labels), np.intc)
         self.says = np.zeros(EXPERTS)
 
     @cython.cfunc
@@ -51,6 +89,7 @@ class TunedKernels(StoredRows):
         for sums in self.by_class:
             sums += [Moments() for _ in self.names[len(sums) :]]
         self.opinions = np.zeros((len(self.labels), EXPERTS))
+        self.ends = np.zeros(len(self.labels), np.intc)
 
     @cython.cfunc
     def count_row(self, slot: Index, sign: Index, weight: float) -> None:
@@ -104,9 +143,8 @@ class TunedKernels(StoredRows):
         scan: Scan = self.aim()
         scan.absolute = True
         self.opinions[:, :] = 0.0
-        self.climb_ladder(scan, 0)
         self.weigh_features(scan)
-        self.climb_ladder(scan, RUNGS)
+        self.climb_ladder(scan)
 
         groups: Index = len(self.labels)
         doubt: float = max(0.5 / (self.total / self.unit() + 1.0), 1e-3)
@@ -133,24 +171,37 @@ class TunedKernels(StoredRows):
             self.evidence[group] = log(posterior / all_say / prior)
 
     @cython.cfunc
-    def climb_ladder(self, scan: Scan, first: Index) -> None:
+    def climb_ladder(self, scan: Scan) -> None:
         """Halving a Laplace kernel's bandwidth squares its values, so one exponential does."""
         scan.run(0.0)
-        scan.decay_costs(1.0 / sqrt(max(scan.size, 1)))
+        scan.decay_costs(2.0 / sqrt(max(scan.size, 1)))
+        n: Index = scan.found
+        groups: Index = len(self.labels)
         heights: Pointer = scan.costs()
         weights: Pointer = scan.line(0)
         classes: Pointer = scan.line(1)
+        # Lay the rows out class by class, so that each class's sums can stay in registers.
+        sorted_heights: Pointer = scan.work.row(3, n + 2)
+        sorted_weights: Pointer = scan.work.row(4, n + 2)
+        ends: IntVector = self.ends
+        start: Index = 0
+        group: Index
         i: Index
-        rung: Index
-        for i in range(scan.found):
-            group: Index = cython.cast(cython.Py_ssize_t, classes[i])
-            sums: Pointer = cython.address(self.opinions[group, first + RUNGS - 1]) + (1 - RUNGS)
-            height: float = heights[i]
-            weight: float = weights[i]
-            for rung in range(RUNGS):
-                sums[rung] += weight * height
-                # The floor keeps the squares clear of subnormal numbers, which are slow.
-                height = max(height * height, 1e-100)
+        for group in range(groups):
+            ends[group] = start
+            start += self.group_counts[group]
+        for i in range(n):
+            if weights[i] > 0.0:
+                group = cython.cast(cython.Py_ssize_t, classes[i])
+                place: Index = min(max(ends[group], 0), n)
+                ends[group] = place + 1
+                sorted_heights[place], sorted_weights[place] = heights[i], weights[i]
+        start = 0
+        for group in range(groups):
+            stop: Index = min(max(ends[group], start), n)
+            sums: Pointer = cython.address(self.opinions[group, RUNGS - 1]) + (1 - RUNGS)
+            _sum_squarings(sorted_heights + start, sorted_weights + start, stop - start, sums)
+            start = stop
 
     @cython.cfunc
     def weigh_features(self, scan: Scan) -> None:
@@ -158,7 +209,7 @@ class TunedKernels(StoredRows):
         groups: Index = len(self.labels)
         unit: float = self.unit()
         n: float = self.total / unit
-        naive: Index = 2 * RUNGS
+        naive: Index = RUNGS
         stretches: float = 0.0
         group: Index
         k: Index
@@ -173,7 +224,8 @@ class TunedKernels(StoredRows):
                 moments = self.by_class[group][j]
                 within += (moments.sd(pooled.weight) * per_sd) ** 2
             between: float = min(max(1.0 - within, 0.0), 1.0)
-            stretch: float = sqrt(between / (1.05 - between) + 1.0 / n)
+            # Every feature keeps some say: it may tell only together with another.
+            stretch: float = sqrt(between / (1.05 - between) + 1.0 / n + 0.03)
             scan.factors[k] *= stretch
             stretches += stretch
             usual: float = (within * n + 1.0) / (max(n - self.live_groups, 0.0) + 1.0)

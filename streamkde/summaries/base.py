@@ -32,7 +32,8 @@ class Summary(Stateful):
     lost: float
     due: float
     urgent: Flag  # refresh now, whatever the schedule says
-    outdated: Flag  # so small that the next query chooses afresh
+    small: Flag  # settings follow every change
+    outdated: Flag  # the next query must choose them
 
     stale: Flag  # subtraction has cost precision: learn the remembered readings again
     removable: Flag  # readings may be taken out, so they must stay findable
@@ -179,10 +180,16 @@ class Summary(Stateful):
         if is_due:
             self.restart_schedule()
         if self.is_small():
-            self.outdated = True
-        elif is_due or self.outdated:
+            self.small = self.outdated = True
+        elif is_due or self.small:
+            self.small = self.outdated = False
             self.choose()
             self.tidy()
+
+    @cython.cfunc
+    def catch_up(self) -> None:
+        if self.outdated and self.count:
+            self.choose()
             self.outdated = False
 
     @cython.cfunc
@@ -203,7 +210,8 @@ class Summary(Stateful):
     @cython.cfunc
     def degrees_of_freedom(self) -> float:
         """The divisor of a variance: n - 1, with weights as repeats and gains as reliabilities."""
-        freedom: float = self.total - self.gain_square / self.total
+        unfaded: Flag = self.gain_square == self.total
+        freedom: float = self.total - (1.0 if unfaded else self.gain_square / self.total)
         return freedom if freedom > 1e-9 * self.total else self.total
 
 

@@ -147,4 +147,7 @@ class Moments(Stateful):
     @cython.cfunc
     @cython.exceptval(check=False)
     def sd(self, divisor: float) -> float:
-        return sqrt(self.squares / divisor) / self.shrink if self.squares > 0.0 else 0.0
+        if not self.squares > 0.0:
+            return 0.0
+        scaled: float = sqrt(self.squares / divisor)
+        return scaled if self.shrink == 1.0 else scaled / self.shrink

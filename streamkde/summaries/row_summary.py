@@ -105,6 +105,10 @@ class RowSummary(ShelvedSummary):
         return 0.0
 
     @cython.cfunc
+    def settings(self, group: Index) -> dict[Any, Any]:
+        return {}
+
+    @cython.cfunc
     def readings_of(self, column: Index) -> Index:
         raise NotImplementedError
 

@@ -92,4 +92,6 @@ class Rows(Stateful):
                 places = np.flatnonzero(borrowers & own)
                 turns = np.arange(len(places)) * max(len(pool) // len(places), 1)
                 values[places] = pool[turns % len(pool)]
-        return Rows(table, self.size)
+        rows: Rows = Rows(table, self.size)
+        rows.vacant = list(self.vacant)
+        return rows

@@ -7,17 +7,19 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, fabs
-from cython.cimports.libc.string import memcpy
+from cython.cimports.libc.string import memcpy, memset
 
 from streamkde.c_types import Flag, Index, IntVector, Pointer, Vector
 from streamkde.kernels import Kernel
 from streamkde.summaries.rows import Rows
 from streamkde.summaries.tree import Tree
-from streamkde.vectors import Scratch, decay, least
+from streamkde.vectors import Scratch, add_up, decay, least, least_by_lane
 
 LEAF = cython.declare(cython.const[cython.int], 128)
 # A cost that still ranks, for distances whose squares overflow.
 FARTHEST = cython.declare(cython.double, 1e300)
+# Below this, exponentials become subnormal and slow.
+LEAST_EXPONENT = cython.declare(cython.double, -600.0)
 exp = np.exp
 
 
@@ -36,10 +38,12 @@ class Scan:
     factors: Vector
     absolute: Flag
     product: Kernel | None
+    remote: Flag  # costs may overflow
 
     rows: Rows
     tree: Tree | None
     found: Index
+    copied: Flag  # weights and classes are in `work`
     work: Scratch  # costs; weights and classes, if a tree chose the rows; the heap
     wide: Any  # the costs as an array
 
@@ -50,10 +54,12 @@ class Scan:
         self.work = Scratch(5)
 
     @cython.cfunc
-    def add_feature(self, column: Index, x: float, factor: float) -> None:
+    def add_feature(self, column: Index, x: float, factor: float, extent: float) -> None:
+        """`extent` bounds the size of the feature's stored values."""
         self.columns[self.size] = column
         self.point[self.size] = x
         self.factors[self.size] = factor
+        self.remote = (self.remote and self.size > 0) or not (fabs(x) + extent) * factor < 1e140
         self.size += 1
 
     @cython.cfunc
@@ -64,7 +70,7 @@ class Scan:
     @cython.cfunc
     def line(self, line: Index) -> Pointer:
         """The weights (0) or the classes (1) of the rows found."""
-        if self.tree is not None:
+        if self.copied:
             return self.work.row(line + 1, self.found)
         if self.found > self.rows.size:
             raise IndexError("the rows changed while they were read")
@@ -84,6 +90,7 @@ class Scan:
     @cython.cfunc
     def begin(self) -> None:
         self.found = 0
+        self.copied = self.tree is not None
         n: Index = self.rows.size if self.tree is None else self.tree.rows.size
         if n + 2 > self.work.table.shape[1]:
             self.work.reserve(n + 2)
@@ -146,13 +153,10 @@ class Scan:
             n: Index = min(stop - start, 1024)
             costs: Pointer = self.work.row(0, self.found + n) + self.found
             weights: Pointer = rows.line(0) + start
-            i: Index
             if self.product is not None:
                 self.multiply(self.product, rows, start, n, costs)
             else:
                 self.accumulate(rows, start, n, costs)
-            for i in range(n):
-                costs[i] = min(costs[i], FARTHEST) if weights[i] > 0.0 else INFINITY
             if self.tree is not None:
                 memcpy(self.work.row(1, self.found + n) + self.found, weights, 8 * n)
                 memcpy(self.work.row(2, self.found + n) + self.found, rows.line(1) + start, 8 * n)
@@ -161,33 +165,54 @@ class Scan:
 
     @cython.cfunc
     def accumulate(self, rows: Rows, start: Index, n: Index, costs: Pointer) -> None:
+        weights: Pointer = rows.line(0) + start
         i: Index
         k: Index
-        for i in range(n):
-            costs[i] = 0.0
-        # Two features a pass halve the traffic to the costs. An odd one out is paired with nothing.
-        for k in range(0, self.size, 2):
-            other: Index = min(k + 1, self.size - 1)
+        if self.tree is not None:
+            for i in range(n):
+                costs[i] = 0.0 if weights[i] > 0.0 else INFINITY
+        else:
+            memset(costs, 0, 8 * n)
+        # Several features a pass spare the traffic to the costs.
+        for k in range(0, self.size - 1, 2):
             a: Pointer = rows.line(self.columns[k] + 2) + start
-            b: Pointer = rows.line(self.columns[other] + 2) + start
+            b: Pointer = rows.line(self.columns[k + 1] + 2) + start
             x: float = self.point[k]
-            y: float = self.point[other]
+            y: float = self.point[k + 1]
             p: float = self.factors[k]
-            q: float = self.factors[other] if other > k else 0.0
+            q: float = self.factors[k + 1]
             if self.absolute:
                 for i in range(n):
                     costs[i] += fabs(a[i] - x) * p + fabs(b[i] - y) * q
             else:
                 for i in range(n):
                     costs[i] += ((a[i] - x) * p) ** 2 + ((b[i] - y) * q) ** 2
+        if self.size % 2:
+            a = rows.line(self.columns[self.size - 1] + 2) + start
+            x, p = self.point[self.size - 1], self.factors[self.size - 1]
+            if self.absolute:
+                for i in range(n):
+                    costs[i] += fabs(a[i] - x) * p
+            else:
+                for i in range(n):
+                    costs[i] += ((a[i] - x) * p) ** 2
+        if self.remote or (self.tree is None and len(rows.vacant) > 16):
+            for i in range(n):
+                costs[i] = min(costs[i], FARTHEST) if weights[i] > 0.0 else INFINITY
+        elif self.tree is None:
+            for slot in rows.vacant:
+                i = slot
+                if start <= i < start + n:
+                    costs[i - start] = INFINITY
 
     @cython.cfunc
     def multiply(self, kernel: Kernel, rows: Rows, start: Index, n: Index, costs: Pointer) -> None:
         heights: Pointer = self.work.row(3, n)
+        weights: Pointer = rows.line(0) + start
         i: Index
         k: Index
         for i in range(n):
-            costs[i] = -1.0
+            costs[i] = -1.0 if weights[i] > 0.0 else 0.0
         for k in range(self.size):
             values: Pointer = rows.line(self.columns[k] + 2) + start
             x: float = self.point[k]
@@ -197,6 +222,41 @@ class Scan:
             kernel.shape(heights, n, 0.0)
             for i in range(n):
                 costs[i] *= heights[i]
+
+    @cython.cfunc
+    def shortlist(self, weight: float, rows: Index) -> None:
+        """Keep few rows, but all that can matter within this weight of about so many rows."""
+        n: Index = self.found
+        if not 0 < rows <= 12 or n < 64 or self.copied:
+            return
+        costs: Pointer = self.costs()
+        lanes = cython.declare(cython.double[16])
+        least_by_lane(costs, n, lanes)
+        # So many lanes each have a row within the bound.
+        bound: float = INFINITY
+        lane: Index
+        i: Index
+        for lane in range(16):
+            within: Index = 0
+            for i in range(16):
+                within += lanes[i] <= lanes[lane]
+            bound = min(bound, lanes[lane] if within >= rows else INFINITY)
+        bound = min(bound * (1.0 + 1e-8), FARTHEST)
+        weights: Pointer = self.line(0)
+        classes: Pointer = self.line(1)
+        kept_costs: Pointer = self.work.row(3, n)
+        kept_weights: Pointer = self.work.row(1, n)
+        kept_classes: Pointer = self.work.row(2, n)
+        kept: Index = 0
+        for lane in range(16):
+            for i in range(lane, n if lanes[lane] <= bound else 0, 16):
+                if costs[i] <= bound:
+                    kept_costs[kept], kept_weights[kept] = costs[i], weights[i]
+                    kept_classes[kept] = classes[i]
+                    kept += 1
+        if add_up(kept_weights, kept) >= weight:
+            memcpy(costs, kept_costs, 8 * kept)
+            self.found, self.copied = kept, True
 
     @cython.cfunc
     def cost_holding(self, weight: float, group: Index) -> float:
@@ -250,8 +310,9 @@ class Scan:
                 costs[i] = (costs[i] - nearest) * rate
             decay(costs, n)
         else:
+            floor: float = LEAST_EXPONENT
             for i in range(n):
-                costs[i] = max((nearest - costs[i]) * rate, -600.0)
+                costs[i] = max(floor, (nearest - costs[i]) * rate)
             # NumPy picks the widest vector instructions at run time.
             if self.wide is None or len(self.wide) != n:
                 self.wide = np.asarray(self.work.table)[0, :n]

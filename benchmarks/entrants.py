@@ -1,0 +1,153 @@
+"""The loops that are timed, and the peers in their best form."""
+
+import math
+
+import numpy as np
+
+import streamkde as sk
+from benchmarks.measure import Contest
+from benchmarks.streams import readings
+
+# Kernel sums for a NumPy ring buffer, each working in place on |u|.
+SHAPES = {
+    "gaussian": lambda u: (
+        np.exp(np.multiply(np.square(u, out=u), -0.5, out=u), out=u).sum() / math.sqrt(2 * math.pi)
+    ),
+    "laplace": lambda u: np.exp(np.negative(np.abs(u, out=u), out=u), out=u).sum() / 2,
+    "rectangular": lambda u: np.count_nonzero(np.abs(u, out=u) <= 1) / 2,
+    "triangular": lambda u: np.maximum(1 - np.abs(u, out=u), 0, out=u).sum(),
+    "epanechnikov": lambda u: _parabola(u).sum() * 3 / 4,
+    "biweight": lambda u: (_parabola(u) @ u) * 15 / 16,
+    "triweight": lambda u: (np.square(_parabola(u)) @ u) * 35 / 32,
+    "cosine": lambda u: np.cos(u[np.abs(u, out=u) <= 1] * (math.pi / 2)).sum() * math.pi / 4,
+}
+
+
+def _parabola(u):
+    return np.maximum(np.subtract(1, np.square(u, out=u), out=u), 0, out=u)
+
+
+def fitted(estimator, xs):
+    estimator.update_many(xs)
+    return estimator
+
+
+def stepping(make, query, xs, times=None):
+    """One update and one query for each reading. The answer is that of the last ten queries."""
+    xs = xs.tolist()
+
+    def set_up():
+        estimator = make()
+        update, ask = estimator.update, getattr(estimator, query) if query else estimator
+
+        def work():
+            for x in xs:
+                update(x)
+                ask(x)
+            return [ask(x) for x in xs[-10:]]
+
+        def timed_work():
+            for x, t in zip(xs, times, strict=True):
+                update(x, t=t)
+                ask(x)
+            return [ask(x) for x in xs[-10:]]
+
+        return work if times is None else timed_work
+
+    return set_up
+
+
+class Ring:
+    """The last readings in a NumPy array, and a formula over their distances from a query."""
+
+    def __init__(self, start, formula):
+        self.values, self.work, self.place, self.formula = start.copy(), start.copy(), 0, formula
+
+    def update(self, x, t=None):
+        self.values[self.place] = x
+        self.place = (self.place + 1) % len(self.values)
+
+    def pdf(self, x):
+        return self.formula(np.subtract(self.values, x, out=self.work))
+
+
+def beside_a_ring(name, estimator, kind, target, steps=20_000, times=None):
+    """A full window, slid on. The peer is handed our final setting, and does the last steps only."""
+    window = estimator.window if isinstance(estimator.window, int) else 10_000
+    xs = readings(kind, window + steps)
+    stamps = None if times is None else times(window + steps)
+
+    def start():
+        warm = estimator.clone()
+        warm.update_many(xs[:window], t=stamps and stamps[:window])
+        return warm
+
+    final = start()
+    final.update_many(xs[window:], t=stamps and stamps[window:])
+    if isinstance(final, sk.EpsilonBall):
+        radius, peer_name = final.current_epsilon, "NumPy count over a ring"
+
+        def formula(gaps):
+            return np.count_nonzero(np.abs(gaps, out=gaps) <= radius) / (2 * radius * window)
+    elif isinstance(final, sk.KNNDensity):
+        k, peer_name = final.current_k, "np.partition over a ring"
+
+        def formula(gaps):
+            np.abs(gaps, out=gaps).partition(k - 1)
+            return k / (2 * window * gaps[k - 1])
+    else:
+        h, shape, peer_name = final.current_bandwidth, SHAPES[final.kernel], "NumPy sum over a ring"
+
+        def formula(gaps):
+            return shape(np.multiply(gaps, 1 / h, out=gaps)) / (window * h)
+
+    few = min(steps, 20_000_000 // window)
+    return Contest(
+        name,
+        stepping(start, "pdf", xs[window:], stamps and stamps[window:]),
+        peer_name,
+        stepping(lambda: Ring(xs[-few - window : -few], formula), "pdf", xs[-few:]),
+        steps,
+        few,
+        target,
+        tolerance=2e-2 if isinstance(final, sk.KDE) else 1e-9,
+    )
+
+
+def predicting(make, rows):
+    """Predict, then learn. The answer is the accuracy."""
+
+    def set_up():
+        model = make()
+
+        def work():
+            posteriors = []
+            for x, y in rows:
+                posteriors.append(model.predict_proba_one(x))
+                model.learn_one(x, y)
+            return Later(lambda: accuracy(posteriors, rows))
+
+        return work
+
+    return set_up
+
+
+def accuracy(posteriors, rows):
+    return np.mean(
+        [max(p, key=p.get) == y for p, (_, y) in zip(posteriors, rows, strict=True) if p]
+    )
+
+
+class Later:
+    """An answer that is worked out after the clock has stopped."""
+
+    def __init__(self, compute):
+        self.compute = compute
+
+    def __array__(self, dtype=None, copy=None):
+        return np.asarray(self.compute(), dtype)
+
+
+def at_once(work):
+    """An entrant with nothing to set up."""
+    return lambda: work
