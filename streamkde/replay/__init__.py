@@ -2,7 +2,9 @@
 
 from streamkde.replay.harness import Check, replay
 from streamkde.replay.results import Checkpoint, Result, Run
+from streamkde.replay.scenarios import Outcome, run_scenarios
 from streamkde.replay.streams import Stream
+from streamkde.replay.studies import Study, distances, study
 from streamkde.replay.truths import MARRON_WAND, TRUTHS, NormalMixture, Truth
 
 __all__ = [
@@ -11,9 +13,14 @@ __all__ = [
     "Check",
     "Checkpoint",
     "NormalMixture",
+    "Outcome",
     "Result",
     "Run",
     "Stream",
+    "Study",
     "Truth",
+    "distances",
     "replay",
+    "run_scenarios",
+    "study",
 ]

@@ -58,6 +58,7 @@ class Comparison:
     """Feeds an estimator, and compares it with the batch answer for the settings of `like`."""
 
     curves: Curves | None = None
+    history: tuple[list[int], Floats, Floats] | None = None
 
     def __init__(self, model: Any, like: Any, stream: Stream, timeline: Timeline) -> None:
         self.model, self.like, self.stream, self.timeline = model, like, stream, timeline
@@ -65,6 +66,9 @@ class Comparison:
 
     def feed(self, rows: slice) -> None:
         raise NotImplementedError
+
+    def snapshot(self, seen: int) -> None:
+        """Add the estimate as it stands to `history`, if it can be drawn."""
 
     def compare(self, point: Checkpoint, held: Held) -> None:
         raise NotImplementedError

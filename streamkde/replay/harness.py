@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Unpack
 
 import numpy as np
 
 from streamkde.feeds import LogOptions
 from streamkde.replay.checking import ONE_BY_ONE, Comparison
+from streamkde.replay.classifiers import Classifier
+from streamkde.replay.in_use import takes_rows
 from streamkde.replay.one_variable import Column, OneVariable
-from streamkde.replay.remembering import Forgetting, Timeline
+from streamkde.replay.remembering import Forgetting
 from streamkde.replay.results import MEASURES, Checkpoint, Result, Run
+from streamkde.replay.rows import Rows
 from streamkde.replay.streams import Stream, open_stream
 from streamkde.specs import build_estimator, with_forgetting
 
@@ -32,7 +36,8 @@ ROW_DENSITIES = [
     "MultivariateEpsilonBall",
     "MultivariateKNNDensity",
 ]
-ROWS_BETWEEN_REPORTS = 50_000
+# The stream pauses this often, to report progress and to picture the density over time.
+SNAPSHOTS = 72
 
 Tolerance = float | Mapping[str, float] | None
 Progress = Callable[[float], None]
@@ -138,21 +143,22 @@ def checkpoint_rows(rows: int, checkpoints: int | Iterable[int]) -> list[int]:
     return checkpoint_rows(rows, [*early.round(), *np.linspace(0, rows, even + 1).round()])
 
 
-def _comparisons(
-    checks: list[Check], stream: Stream
-) -> Iterable[list[tuple[Any, Check, Comparison]]]:
-    """Groups that are replayed side by side: those of each column, then each one of whole rows."""
-    of_rows = [check for check in checks if False]
-    for name, values in stream.columns.items():
-        columns: dict[Forgetting, Column] = {}
-        group: list[tuple[Any, Check, Comparison]] = []
-        for check in (check for check in checks if check not in of_rows):
-            rule = Forgetting.of(check.like)
-            if rule not in columns:
-                columns[rule] = Column(values, Timeline(stream, ~np.isnan(values), rule))
-            model = copy.deepcopy(check.estimator)
-            group.append((name, check, OneVariable(model, check.like, stream, columns[rule])))
-        yield group
+def _groups(checks: list[Check], stream: Stream) -> Iterator[list[tuple[Any, Check, Comparison]]]:
+    """What is replayed side by side: each model of rows, and then the densities of each column."""
+    for check in (check for check in checks if takes_rows(check.like)):
+        is_classifier = hasattr(check.like, "predict_proba_one")
+        if hasattr(check.like, "learn_one") and not is_classifier:
+            raise ValueError(f"{check.name} has no batch reference: replay the density behind it")
+        model = copy.deepcopy(check.estimator)
+        yield [(None, check, (Classifier if is_classifier else Rows)(model, check.like, stream))]
+    for name in stream.columns:
+        column = cache(partial(Column, name, stream))
+        yield [
+            (name, c, OneVariable(copy.deepcopy(c.estimator), c.like, stream, column(rule)))
+            for c in checks
+            if not takes_rows(c.like)
+            for rule in [Forgetting.of(c.like)]
+        ]
 
 
 def _apply(tolerances: Mapping[str, float], point: Checkpoint) -> None:
@@ -207,23 +213,29 @@ def replay(
     if stream.labels is not None:
         checks = resolve(estimators, True, window, half_life)
     marks = checkpoint_rows(len(stream), checkpoints)
-    pauses = [ONE_BY_ONE, *range(0, len(stream), ROWS_BETWEEN_REPORTS)]
-    stops = checkpoint_rows(len(stream), marks + pauses)
-    work = len(stream) * sum(len(stream.columns) for check in checks)
+    pauses = checkpoint_rows(len(stream), np.linspace(0, len(stream), SNAPSHOTS + 1).round())
+    stops = checkpoint_rows(len(stream), [*marks, *pauses, ONE_BY_ONE])
+    work = len(stream) * sum(
+        1 if takes_rows(check.like) else len(stream.columns) for check in checks
+    )
     runs: list[Run] = []
     done = 0
-    for group in _comparisons(checks, stream):
+    for group in _groups(checks, stream):
         started = [Run(str(check.name), column, each.model) for column, check, each in group]
         for start, stop in zip([0, *stops], stops, strict=False):
             for run, (_, check, comparison) in zip(started, group, strict=True):
-                comparison.feed(slice(start, stop))
-                if stop in marks:
-                    with np.errstate(all="ignore"):
+                # Empty bins and far tails make logs of 0; a NaN that matters fails its check.
+                with np.errstate(all="ignore"):
+                    comparison.feed(slice(start, stop))
+                    if stop in pauses:
+                        comparison.snapshot(stop)
+                    if stop in marks:
                         run.checkpoints.append(comparison.checkpoint(stop))
-                    _apply(shared | _tolerances(check.tolerance), run.checkpoints[-1])
-                    run.curves = comparison.curves
+                        _apply(shared | _tolerances(check.tolerance), run.checkpoints[-1])
+                run.curves, run.history = comparison.curves, comparison.history
                 done += stop - start
                 if progress:
                     progress(done / work)
         runs += started
-    return Result(stream, runs)
+    given = {"window": window, "half-life": half_life}
+    return Result(stream, runs, "".join(f", {k} {v}" for k, v in given.items() if v is not None))

@@ -4,35 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.polynomial import Polynomial
-from scipy import integrate, special
+from scipy import special
 
 from streamkde.replay.streams import Floats
 
 Curve = Callable[[Floats], Floats]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     shape: Curve  # K(u) for 0 <= u <= reach
     area: Curve  # the integral of K from 0 to u
     reach: float = 1.0  # beyond which there is no mass, or under 1e-15 of it
+    log_tail: Curve | None = None  # log K(u), where K underflows before it ends
 
     def pdf(self, u: Floats) -> Floats:
         u = np.abs(u)
         return self.shape(u) if self.reach > 1 else self.shape(np.minimum(u, 1)) * (u <= 1)
 
+    def log_pdf(self, u: Floats) -> Floats:
+        return self.log_tail(np.abs(u)) if self.log_tail else np.log(self.pdf(u))
+
     def cdf(self, u: Floats) -> Floats:
         return 0.5 + np.sign(u) * self.area(np.minimum(np.abs(u), self.reach))
 
+    @cache  # noqa: B019 (the eight kernels live as long as the module)
     def moment(self, order: int, power: int = 1) -> float:
         """The integral of u^order K(u)^power over the positive half-line."""
-        top = 1 if self.reach == 1 else np.inf
-        found = integrate.quad(lambda u: u**order * self.shape(u) ** power, 0, top, epsabs=0)
-        return float(found[0])
+        top = 1 if self.reach == 1 else 2 * (order + self.reach)
+        u, weights = special.roots_sh_legendre(256)
+        return float(
+            top * weights @ np.exp(order * np.log(top * u) + power * self.log_pdf(top * u))
+        )
 
     @cached_property
     def canonical(self) -> float:
@@ -47,9 +54,14 @@ def _parabolic(peak: float, power: int) -> Kernel:
 
 KERNELS = {
     "gaussian": Kernel(
-        lambda u: np.exp(-0.5 * u * u) / np.sqrt(2 * np.pi), lambda u: special.ndtr(u) - 0.5, 8.2
+        lambda u: np.exp(-0.5 * u * u) / np.sqrt(2 * np.pi),
+        lambda u: special.ndtr(u) - 0.5,
+        8.2,
+        lambda u: -0.5 * u * u - np.log(2 * np.pi) / 2,
     ),
-    "laplace": Kernel(lambda u: np.exp(-u) / 2, lambda u: (1 - np.exp(-u)) / 2, 35),
+    "laplace": Kernel(
+        lambda u: np.exp(-u) / 2, lambda u: (1 - np.exp(-u)) / 2, 35, lambda u: -u - np.log(2)
+    ),
     "rectangular": _parabolic(1 / 2, 0),
     "triangular": Kernel(lambda u: 1 - u, lambda u: u - u * u / 2),
     "epanechnikov": _parabolic(3 / 4, 1),

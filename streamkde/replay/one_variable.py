@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from streamkde.replay import references, rules
 from streamkde.replay.checking import Comparison, ask, measure_density, relative
 from streamkde.replay.kernels import KERNELS
 from streamkde.replay.references import EXACT, Neighbours, Reference
-from streamkde.replay.remembering import Held, Timeline
+from streamkde.replay.remembering import Forgetting, Held, Timeline
 from streamkde.replay.results import Checkpoint, Curves
 from streamkde.replay.sample import Sample, evenly
 from streamkde.replay.streams import Floats, Stream
@@ -85,16 +85,28 @@ def rule_of(like: Any) -> Rule | None:
             return Rule(rules.neighbours, 1 / 8, 0.02)
         case "kde" if isinstance(name := getattr(like, "bandwidth", 0), str):
             choose = partial(rules.bandwidth, rule=name)
-            return Rule(choose, 1 / 8, 0.1) if name == "auto" else Rule(choose, 1 / 128, 0.02)
+            return Rule(choose, 1 / 8, 0.2) if name == "auto" else Rule(choose, 1 / 128, 0.02)
     return None
+
+
+def _around(low: float, high: float, points: int) -> Floats:
+    margin = 0.08 * (high - low) or 0.01 * (abs(low) or 1.0)
+    return np.linspace(low - margin, high + margin, points)
 
 
 class Column:
     """A column under one kind of forgetting, which its estimators share to sort it only once."""
 
-    def __init__(self, values: Floats, timeline: Timeline) -> None:
-        self.values, self.timeline = values, timeline
+    def __init__(self, name: Any, stream: Stream, forgetting: Forgetting) -> None:
+        self.name, self.values = str(name), stream.columns[name]
+        self.timeline = Timeline(stream, ~np.isnan(self.values), forgetting)
         self.remembered = lru_cache(maxsize=4)(self._remembered)
+
+    @cached_property
+    def levels(self) -> Floats:
+        """The edges of the bands in which the density is followed over time."""
+        readings = evenly(self.values[self.timeline.present], 10_000)
+        return _around(*np.quantile(readings if len(readings) else [0.0], [0.002, 0.998]), 57)
 
     def _remembered(self, seen: int) -> tuple[Held, Sample | None]:
         held = self.timeline.held(seen).unfaded()
@@ -124,6 +136,14 @@ class OneVariable(Comparison):
     def feed(self, rows: slice) -> None:
         values = self.column.values[rows]
         self.update(rows, values, values.tolist)
+
+    def snapshot(self, seen: int) -> None:
+        if self.kind in ("kde", "histogram", "gaussian") and hasattr(self.model, "cdf"):
+            # Differences of the cdf, so that no narrow peak falls between two points.
+            x = self.column.levels
+            rows, _, heights = self.history or ([], x, np.empty((0, len(x) - 1)))
+            shares = np.diff(ask(self.model, "cdf", x))
+            self.history = [*rows, seen], x, np.vstack([heights, shares])
 
     def setting(self) -> Any:
         member = SETTINGS.get(self.kind)
@@ -217,10 +237,9 @@ class OneVariable(Comparison):
 
     def draw(self, batch: Reference) -> Curves:
         low, high = batch.sample.value_at(np.array([0.002, 0.998]))
-        margin = 0.08 * (high - low) or 0.01 * (abs(low) or 1.0)
-        x = np.linspace(low - margin, high + margin, 241)
+        x = _around(low, high, 241)
         if self.kind == "categorical":
             x = evenly(batch.sample.values, 241)
         if not batch.has_density:
-            return Curves("cdf", x, ask(self.model, "cdf", x), batch.cdf(x))
-        return Curves("density", x, ask(self.model, "pdf", x), batch.pdf(x))
+            return Curves("cdf", self.column.name, x, ask(self.model, "cdf", x), batch.cdf(x))
+        return Curves("density", self.column.name, x, ask(self.model, "pdf", x), batch.pdf(x))

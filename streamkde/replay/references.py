@@ -6,7 +6,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from streamkde.replay.kernels import KERNELS
 from streamkde.replay.remembering import Held
@@ -50,6 +50,9 @@ class Reference:
     def pdf(self, x: Floats) -> Floats:
         raise NotImplementedError
 
+    def log_pdf(self, x: Floats) -> Floats:
+        return np.log(self.pdf(x))
+
     def cdf(self, x: Floats) -> Floats:
         return self.sample.cdf(x)
 
@@ -68,12 +71,15 @@ class Empirical(Reference):
 class Normal(Reference):
     def __init__(self, sample: Sample, column: Floats, held: Held) -> None:
         super().__init__(sample)
-        self.anchor, self.offset, deviation = centred(column[held.rows], held.weights / held.total)
+        self.anchor, self.offset, deviation = centred(column[held.rows], held.shares)
         self.sigma = deviation / math.sqrt(held.variance_divisor) or stand_in_width(self.anchor)
         self.step = 2.0 ** math.floor(math.log2(self.sigma / 8))
 
     def pdf(self, x: Floats) -> Floats:
         return np.asarray(stats.norm.pdf(x - self.anchor, self.offset, self.sigma))
+
+    def log_pdf(self, x: Floats) -> Floats:
+        return np.asarray(stats.norm.logpdf(x - self.anchor, self.offset, self.sigma))
 
     def cdf(self, x: Floats) -> Floats:
         return np.asarray(stats.norm.cdf(x - self.anchor, self.offset, self.sigma))
@@ -168,6 +174,13 @@ class KernelSum(Reference):
             sums[few] += shares[each] * self.kernel.pdf((x[few] - values[each]) / self.bandwidth)
             rank += 1
         return inside * sums / self.bandwidth
+
+    def log_pdf(self, x: Floats) -> Floats:
+        if self.kernel.reach == 1 or self.images is not self.sample:
+            return super().log_pdf(x)
+        values, shares = self.sample.values, self.sample.shares
+        logs = (self.kernel.log_pdf((point - values) / self.bandwidth) for point in x)
+        return np.array([special.logsumexp(each, b=shares / self.bandwidth) for each in logs])
 
     def _mass_below(self, x: float) -> float:
         values = self.images.values

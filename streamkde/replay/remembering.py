@@ -63,7 +63,7 @@ class Held:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, which: Mask) -> Held:
+    def take(self, which: Mask | Indices) -> Held:
         return Held(self.rows[which], self.given[which], self.decay[which])
 
     @cached_property
@@ -75,9 +75,14 @@ class Held:
         return float(self.weights.sum())
 
     @cached_property
+    def shares(self) -> Floats:
+        return self.weights / self.total
+
+    @cached_property
     def effective_n(self) -> float:
         """Kish's sample size."""
-        return float(1 / np.sum((self.weights / self.total) ** 2))
+        weights = self.weights / self.weights.max()
+        return float(weights.sum() ** 2 / (weights @ weights))
 
     @property
     def unit(self) -> float:
@@ -91,7 +96,7 @@ class Held:
     @property
     def variance_divisor(self) -> float:
         """As a share of the total: (n - 1) / n, with weights as repeats and decay as reliability."""
-        share = 1 - float(self.weights / self.total @ self.decay) / self.total
+        share = 1 - float(self.shares @ self.decay) / self.total
         return share if share > 1e-9 else 1.0
 
     def unfaded(self) -> Held:
@@ -136,7 +141,7 @@ class Timeline:
     def lagging(self, seen: int, held: Held, turnover: float, most: int) -> list[int]:
         """Up to `most` earlier moments, since which less than this share of the weight has come."""
         # A window has lost as much as it gained, so the share is of a total that was larger.
-        newer = np.cumsum(held.weights[::-1]) / held.total
-        oldest = held.rows[::-1][: np.searchsorted(newer, 1.2 * turnover) + 2][-1]
+        newer = np.cumsum(held.shares[::-1])
+        oldest = held.rows[::-1][: np.searchsorted(newer, 1.1 * turnover / (1 - turnover)) + 2][-1]
         moments = np.linspace(seen - 1, oldest, min(most, seen - oldest)).round().astype(int)
         return [moment for moment in moments.tolist() if moment > 0]

@@ -53,9 +53,10 @@ class Checkpoint:
 
 @dataclass
 class Curves:
-    """The last streaming and batch estimates, and the streaming one at every checkpoint."""
+    """The last streaming and batch estimates, along one variable."""
 
     quantity: str
+    variable: str
     x: Floats
     streaming: Floats
     batch: Floats
@@ -70,6 +71,8 @@ class Run:
     model: Any = field(repr=False)
     checkpoints: list[Checkpoint] = field(default_factory=list, repr=False)
     curves: Curves | None = field(default=None, repr=False)
+    # Numbers of rows, points, and the density over those points after each number of rows.
+    history: tuple[list[int], Floats, Floats] | None = field(default=None, repr=False)
 
     @property
     def converged(self) -> bool:
@@ -145,6 +148,7 @@ class Result:
 
     stream: Stream = field(repr=False)
     runs: list[Run]
+    forgetting: str = field(default="", repr=False)
 
     @property
     def converged(self) -> bool:
@@ -157,6 +161,10 @@ class Result:
         return len(self.stream)
 
     @property
+    def extent(self) -> str:
+        return f"{self.rows:,} rows, {len(self.runs[0].checkpoints)} checkpoints{self.forgetting}"
+
+    @property
     def columns(self) -> dict[Any, dict[str, Any]]:
         """`n`, `missing`, `mean` and `sd` of each whole column, whatever was forgotten."""
         return {name: _summary(column) for name, column in self.stream.columns.items()}
@@ -165,7 +173,9 @@ class Result:
     def verdict(self) -> str:
         verdicts = [run.verdict for run in self.runs]
         if failed := verdicts.count("FAILED"):
-            return f"Did not converge: {failed} of {len(verdicts)} estimates passed a tolerance"
+            return (
+                f"Did not converge: {failed} of {len(verdicts)} estimates are outside a tolerance"
+            )
         if not self.converged:
             return "Did not converge: nothing could be compared"
         return f"Converged: {verdicts.count('ok')} of {len(verdicts)} estimates match the batch"
@@ -203,6 +213,12 @@ class Result:
         if tally := self.stream.tally:
             found |= {"skipped_lines": tally.skipped, "bad_cells": tally.bad.total()}
         return {name: plain(value) for name, value in found.items()}
+
+    def as_html(self) -> str:
+        """The page that `streamkde replay --report` writes."""
+        from streamkde.replay.report import as_html
+
+        return as_html(self)
 
     def __str__(self) -> str:
         from streamkde.replay.summary import as_text

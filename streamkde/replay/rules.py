@@ -39,12 +39,13 @@ def _tied(sample: Sample) -> Floats:
     return sample.shares * (1 - 1 / sample.repeats)
 
 
-def _resolutions(sample: Sample) -> list[float]:
+def resolutions(sample: Sample) -> list[float]:
     """The median gap, in which each counts as its lighter end; then the gaps near that."""
     gaps, votes = np.diff(sample.values), np.minimum(sample.shares[1:], sample.shares[:-1])
-    levels = [0.5 - 1e-9] if len(gaps) < 48 else [0.5, 0.2, 0.8]
     stride = len(gaps) // 4096 + 1
-    steps = np.quantile(gaps[::stride], levels, weights=votes[::stride], method="inverted_cdf")
+    steps = np.quantile(
+        gaps[::stride], [0.5, 0.25, 0.75], weights=votes[::stride], method="inverted_cdf"
+    )
     return list(dict.fromkeys(steps.tolist()))
 
 
@@ -65,7 +66,7 @@ def _on_lattice(
     width: float, sample: Sample, tied: float, whole: Callable[[float], float]
 ) -> list[float]:
     """A width in whole steps where three readings in ten repeat, and either way near that."""
-    rounded = [step * whole(width / step) for step in _resolutions(sample)] if tied > 0.15 else []
+    rounded = [step * whole(width / step) for step in resolutions(sample)] if tied > 0.15 else []
     return [*rounded, width] if tied > 0.3 else [width, *rounded]
 
 
@@ -159,16 +160,19 @@ def _plug_in(sample: Sample, rule: str, least: float) -> list[float]:
 
 def bandwidth(sample: Sample, rule: str) -> list[float]:
     """For a Gaussian kernel. Below the floor, a quantised sensor's lattice shows as a comb."""
-    floors = [step * min(0.75, 0.15 * (len(sample.values) - 1)) for step in _resolutions(sample)]
+    floors = [step * min(0.75, 0.15 * (len(sample.values) - 1)) for step in resolutions(sample)]
     if rule in ("silverman", "scott"):
         found = [(0.9 if rule == "silverman" else 1.06) * _spread(sample, 1.34) * sample.n**-0.2]
     elif rule == "sj":
         found = _plug_in(_levelled(sample, 0.1)[0], rule, min(floors))
     else:
         most = 2 * OVERSMOOTHED * _sd(sample) * sample.n**-0.2
-        sample = _levelled(sample)[0]
+        sample, tied = _levelled(sample)
         found = [OVERSMOOTHED * _spread(sample) * sample.n**-0.2]
         if sample.n >= 16.5:
             found = _plug_in(sample, rule, min(floors))
+        if tied > 0.1:
+            # A lattice gives the equation a root of its own, at the floor or just above it.
+            found += [0.0, 1.5 * max(floors)]
         found = [min(h, most) for h in found]
     return [max(h, floor) for floor in floors for h in found]

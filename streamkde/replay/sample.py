@@ -54,7 +54,7 @@ class Sample:
             values, repeats = np.unique(x, return_counts=True)
             return cls(values, repeats / len(x), repeats.astype(float), len(x))
         values, places, repeats = np.unique(x, return_inverse=True, return_counts=True)
-        shares = np.bincount(places, held.weights / held.total)
+        shares = np.bincount(places, held.shares)
         return cls(values, shares, repeats.astype(float), held.effective_n)
 
     @cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
@@ -11,6 +11,9 @@ from rich.text import Text
 
 from streamkde.replay.results import Result, Run
 from streamkde.terminal import draw_density, printable
+
+if TYPE_CHECKING:
+    from streamkde.replay.scenarios import Outcome
 
 # With more columns than this, each gets a line instead of a table.
 MOST_TABLES = 3
@@ -71,7 +74,9 @@ def sections(result: Result) -> list[tuple[str, list[Run]]]:
 def pictured(runs: list[Run]) -> Run | None:
     """The run whose density stands for a column: the KDE, if there is one."""
     drawn = [run for run in runs if run.curves and run.curves.quantity == "density"]
-    return max(drawn, key=lambda run: "KDE" in run.estimator, default=None)
+    return max(
+        drawn, key=lambda run: ("KDE" in run.estimator, run.history is not None), default=None
+    )
 
 
 def _picture(runs: list[Run], width: int, lines: int) -> str:
@@ -84,9 +89,10 @@ def _picture(runs: list[Run], width: int, lines: int) -> str:
 def table(lines: list[dict[str, str]]) -> Table:
     lines = filled(lines)
     drawn = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim")
-    for rank, name in enumerate(lines[0]):
-        side: Any = "right" if rank and name not in ("", "density") else "left"
-        drawn.add_column(name, justify=side, overflow="fold", no_wrap=rank > 0)
+    for name in lines[0]:
+        is_name = name in ("estimator", "column", "truth")
+        side: Any = "left" if is_name or name in ("", "density") else "right"
+        drawn.add_column(name, justify=side, overflow="fold", no_wrap=not is_name)
     for line in lines:
         drawn.add_row(*(Text(printable(cell), STYLES.get(cell, "")) for cell in line.values()))
     return drawn
@@ -118,8 +124,7 @@ def say(console: Console, text: str, style: str = "") -> None:
 
 def show(result: Result, console: Console) -> None:
     """Print the tables, a picture of each density, the notes, and last the verdict."""
-    points = len(result.runs[0].checkpoints)
-    say(console, f"{result.stream.name}: {result.rows:,} rows, {points} checkpoints", "bold")
+    say(console, f"{result.stream.name}: {result.extent}", "bold")
     wide = len({run.column for run in result.runs} - {None}) > MOST_TABLES
     if wide:
         console.print("", table(_overview(result)))
@@ -145,6 +150,16 @@ def failures(result: Result) -> list[str]:
         for run in result.runs
         for failure in run.failures
     ]
+
+
+def show_outcome(outcome: Outcome, console: Console) -> None:
+    say(console, f"{outcome.file}: {outcome.title}", "bold")
+    console.print(table(outcome.lines))
+    for note in outcome.notes:
+        say(console, note, "dim")
+    for line in outcome.failures:
+        say(console, line, "red")
+    console.print()
 
 
 def as_text(result: Result) -> str:

@@ -1,0 +1,235 @@
+"""For each density of rows, the batch log density of every class at some queries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from streamkde.replay import row_references
+from streamkde.replay.checking import NotComparable
+from streamkde.replay.one_variable import kind_of, reference_for, rule_of
+from streamkde.replay.references import EXACT
+from streamkde.replay.remembering import Held
+from streamkde.replay.sample import Sample, centred, stand_in_width
+from streamkde.replay.streams import Floats, Indices
+
+# Where classes are compared, a density of 0 counts as this, less the distance to the readings.
+LOG_ZERO = -700.0
+# Each feature of a naive Bayes model adds its binning error, which is largest in the tails.
+ERROR_GROWTH = 20
+
+
+@dataclass
+class Table:
+    """The remembered rows, and the class of each among the `known` ones."""
+
+    names: list[Any]
+    x: Floats
+    held: Held
+    classes: Indices
+    known: int
+
+    @cached_property
+    def members(self) -> dict[int, Indices]:
+        """The rows of each class that has any."""
+        return {int(c): np.flatnonzero(self.classes == c) for c in np.unique(self.classes)}
+
+    @cached_property
+    def varying(self) -> list[int]:
+        return np.flatnonzero(np.fmax.reduce(self.x) > np.fmin.reduce(self.x)).tolist()  # type: ignore[no-any-return]
+
+    @property
+    def comparing(self) -> bool:
+        return len(self.members) > 1
+
+    @property
+    def telling(self) -> list[int]:
+        """The features that have a say: a constant one cannot tell classes apart."""
+        shown = np.flatnonzero(~np.isnan(self.x).all(axis=0)).tolist()
+        return self.varying if self.comparing else shown
+
+    def column(self, j: int, rows: Indices | None = None) -> tuple[Floats, Held]:
+        """A feature's readings, in all rows or in some, with their weights."""
+        rows = np.arange(len(self.x)) if rows is None else rows
+        rows = rows[~np.isnan(self.x[rows, j])]
+        return self.x[:, j], Held(rows, self.held.given[rows], self.held.decay[rows])
+
+    def pooled_sd(self, j: int) -> float:
+        x, held = self.column(j)
+        return centred(x[held.rows], held.shares)[2]
+
+
+class RowModel:
+    """`features` are those that can be compared; `left_out` says why any others cannot."""
+
+    tolerance = EXACT
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.features = table, table.telling
+        self.left_out: list[str] = []
+
+    def keep(self, is_kept: Callable[[int], Any], reason: str) -> None:
+        kept = [j for j in self.features if is_kept(j)]
+        if self.features and not kept:
+            raise NotComparable(reason)
+        self.left_out += [reason] * (len(kept) < len(self.features))
+        self.features = kept
+
+    def keep_complete(self) -> None:
+        gaps = np.isnan(self.table.x).any(axis=0)
+        self.keep(lambda j: not gaps[j], "features with gaps, which a joint density fills in")
+
+    def log_densities(self, queries: Floats, features: list[int]) -> Floats:
+        """A line for each query, which holds just these features, and a column for each class."""
+        found = np.full((len(queries), self.table.known), -np.inf)
+        for group, rows in self.table.members.items():
+            found[:, group] = self.of_class(group, rows, queries, features)
+        return found
+
+    def of_class(self, group: int, rows: Indices, queries: Floats, features: list[int]) -> Any:
+        raise NotImplementedError
+
+    def pinned(self, j: int, rows: Indices, queries: Floats) -> Floats:
+        """For a class with one value: a normal that each repeat narrows from the pooled spread."""
+        x, held = self.table.column(j, rows)
+        value = x[held.rows[0]]
+        width = stand_in_width(value)
+        if self.table.comparing:
+            width = self.table.pooled_sd(j) / held.effective_n
+        return np.asarray(stats.norm.logpdf(queries, value, width))
+
+
+class Stored(RowModel):
+    """A sum of kernels or a ball of neighbours. `widths` are by feature, or a matrix."""
+
+    def __init__(self, table: Table, like: Any, widths: Any, scaled: bool) -> None:
+        super().__init__(table)
+        self.like, self.widths = like, widths
+        if not scaled:
+            self.features = Table(table.names, table.x, table.held, table.classes * 0, 1).telling
+        self.keep_complete()
+
+    def offsets(self, x: Floats, features: list[int]) -> tuple[Floats, float]:
+        """Differences in units of the widths, and the log of the volume of that unit."""
+        names = [self.table.names[j] for j in features]
+        if isinstance(self.widths, Mapping):
+            widths = np.array([self.widths[name] for name in names], float)
+            return x / widths, float(np.log(widths).sum())
+        order = list(self.like.features or range(len(self.widths)))
+        matrix = np.asarray(self.widths, float)[[order.index(name) for name in names]]
+        if len(names) < len(order):
+            # The estimator factors its features in sorted order.
+            ranks = np.argsort(np.argsort(names))
+            matrix = matrix[np.argsort(names)]
+            matrix = np.linalg.cholesky(matrix @ matrix.T)[ranks]
+        return np.linalg.solve(matrix, x.T).T, float(np.linalg.slogdet(matrix)[1])
+
+    def of_class(self, group: int, rows: Indices, queries: Floats, features: list[int]) -> Any:
+        like, held, x = self.like, self.table.held, self.table.x[np.ix_(rows, features)]
+        weights, found = held.weights[rows], []
+        for query in queries:
+            offsets, log_volume = self.offsets(x - query, features)
+            if hasattr(like, "k"):
+                n = weights.sum() / held.unit
+                k = max(np.floor(0.5 * n ** (4 / (max(len(self.table.varying), 1) + 4)) + 0.5), 3)
+                needed = like.k * held.newest if like.k else k * held.unit
+                log = row_references.log_neighbour_density(offsets, weights, needed)
+            else:
+                log = row_references.log_kernel_mean(offsets, weights, *kernel_of(like))
+            found.append(log - log_volume)
+        return found
+
+    def log_densities(self, queries: Floats, features: list[int]) -> Floats:
+        found = super().log_densities(queries, features)
+        for i in np.flatnonzero(np.isneginf(found).all(axis=1) & self.table.comparing):
+            # No kernel reaches the query: the classes rank by their nearest rows.
+            offsets = self.offsets(self.table.x[:, features] - queries[i], features)[0]
+            distances = np.linalg.norm(offsets, axis=1)
+            for group, rows in self.table.members.items():
+                found[i, group] = LOG_ZERO - distances[rows].min()
+        return found
+
+
+def kernel_of(like: Any) -> tuple[str, bool]:
+    """The kernel's name, and whether it is spherical. A ball is a flat spherical kernel."""
+    return getattr(like, "kernel", "rectangular"), getattr(like, "form", "") != "product"
+
+
+class Normal(RowModel):
+    def __init__(self, table: Table, had_gaps: bool) -> None:
+        super().__init__(table)
+        self.keep_complete()
+        # After gaps the estimator shrinks correlations sooner; otherwise rounding sets the limit.
+        least, kept = 2e-3 if had_gaps else 1e-4, list[int]()
+        for j in self.features:
+            joints = (self.joint(rows, [*kept, j])[1] for rows in table.members.values())
+            if all(np.linalg.eigvalsh(n.correlations).min(initial=1) > least for n in joints):
+                kept.append(j)
+        self.keep(kept.__contains__, "collinear features, whose correlations are shrunk")
+
+    def joint(self, rows: Indices, features: list[int]) -> tuple[Any, row_references.JointNormal]:
+        x = self.table.x[np.ix_(rows, features)]
+        varies = np.ptp(x, axis=0) > 0
+        return varies, row_references.JointNormal(x[:, varies], self.table.held.take(rows))
+
+    def of_class(self, group: int, rows: Indices, queries: Floats, features: list[int]) -> Any:
+        varies, normal = self.joint(rows, features)
+        fixed = [self.pinned(features[k], rows, queries[:, k]) for k in np.flatnonzero(~varies)]
+        return normal.log_pdf(queries[:, varies]) + sum(fixed)
+
+
+class Naive(RowModel):
+    """The product of one-variable densities. `setting(class, feature)` is the width in use."""
+
+    def __init__(self, table: Table, parts: list[Any], setting: Callable[[int, int], Any]) -> None:
+        super().__init__(table)
+        self.parts, self.setting = parts, setting
+        self.keep(self.is_in_every_class, "features that a class has never shown")
+        self.keep(self.is_settled, "features with so many ties that the tie rules decide")
+
+    def samples(self, j: int) -> list[Sample | None]:
+        columns = (self.table.column(j, rows) for rows in self.table.members.values())
+        return [Sample.of(x, held) if len(held) else None for x, held in columns]
+
+    def is_in_every_class(self, j: int) -> bool:
+        return all(len(self.table.column(j, rows)[1]) for rows in self.table.members.values())
+
+    def is_settled(self, j: int) -> bool:
+        """Whether it is certain which formula applies, although the estimator's choice lags."""
+        kind = kind_of(self.parts[j])
+        samples = [sample for sample in self.samples(j) if sample] if rule_of(self.parts[j]) else []
+        if kind == "knn":
+            return all((s.shares * (1 - 1 / s.repeats)).sum() < 0.3 for s in samples)
+        nearly_stuck = [s.shares.max() > 0.8 and len(s.values) > 1 and s.n > 16 for s in samples]
+        return kind == "ball" or not any(nearly_stuck)
+
+    def of_class(self, group: int, rows: Indices, queries: Floats, features: list[int]) -> Any:
+        terms = [self.term(group, rows, x, j) for j, x in zip(features, queries.T, strict=True)]
+        return sum(terms, np.zeros(len(queries)))
+
+    def term(self, group: int, rows: Indices, queries: Floats, j: int) -> Floats:
+        like, (x, held) = self.parts[j], self.table.column(j, rows)
+        kind, sample = kind_of(like), Sample.of(x, held)
+        has_own_width = kind in ("gaussian", "knn") or rule_of(like)
+        if len(sample.values) == 1 and has_own_width and self.table.comparing:
+            return self.pinned(j, rows, queries)
+        reference = reference_for(like, self.setting(group, j), x, held, sample)
+        if kind == "categorical":
+            reference.kinds = len(np.unique(x[~np.isnan(x)]))  # type: ignore[attr-defined]
+        if reference.tolerance > EXACT:
+            self.tolerance = max(self.tolerance, ERROR_GROWTH * reference.tolerance)
+        logs = reference.log_pdf(queries)
+        if not self.table.comparing:
+            return logs
+        if kind == "categorical":
+            return np.maximum(logs, LOG_ZERO)
+        spread, values = self.table.pooled_sd(j), sample.values
+        if kind == "histogram" and like.bin_width:
+            values = like.origin + like.bin_width * (reference.bin_of(values) + 0.5)  # type: ignore[attr-defined]
+        distances = np.array([np.abs(values - query).min() for query in queries])
+        return np.where(np.isneginf(logs), LOG_ZERO - distances / spread - np.log(spread), logs)

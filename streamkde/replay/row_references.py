@@ -1,0 +1,81 @@
+"""Batch densities of rows, and the neighbours' vote: plain NumPy and SciPy, at given scales."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import special, stats
+
+from streamkde.replay.kernels import KERNELS
+from streamkde.replay.remembering import Held
+from streamkde.replay.sample import centred
+from streamkde.replay.streams import Floats, Indices
+
+# Distances this close, in proportion, differ only by rounding.
+TIE = 1e-9
+SPARE_VOTES = 0.1
+
+
+def log_ball_volume(dimensions: int) -> float:
+    return dimensions / 2 * math.log(math.pi) - math.lgamma(dimensions / 2 + 1)
+
+
+def log_kernel_mean(offsets: Floats, weights: Floats, kernel: str, spherical: bool) -> float:
+    """The log of the mean of K(u), for the rows' offsets u from the query in bandwidths."""
+    shape, d = KERNELS[kernel], offsets.shape[1]
+    lengths, log_mass = np.abs(offsets), 0.0
+    if spherical and d:
+        lengths = np.linalg.norm(offsets, axis=1, keepdims=True)
+        log_mass = math.log(d * shape.moment(d - 1)) + log_ball_volume(d)
+    if kernel == "rectangular":
+        # A row that misses the edge only by rounding is inside.
+        lengths = lengths * (1 - 5e-13)
+    logs = shape.log_pdf(lengths).sum(axis=1)
+    return float(special.logsumexp(logs, b=weights / weights.sum())) - log_mass
+
+
+def distance_holding(distances: Floats, weights: Floats, needed: float) -> float:
+    """The least distance within which the rows have this weight."""
+    order = np.argsort(distances)
+    rank = np.searchsorted(np.cumsum(weights[order])[:-1], needed * (1 - TIE))
+    return float(distances[order[rank]])
+
+
+def log_neighbour_density(offsets: Floats, weights: Floats, needed: float) -> float:
+    """NaN where repeats of the query fill the ball."""
+    needed, d = min(needed, float(weights.sum())), offsets.shape[1]
+    radius = distance_holding(np.linalg.norm(offsets, axis=1), weights, needed)
+    if not d or not radius:
+        return math.nan if d else 0.0
+    return math.log(needed / weights.sum()) - log_ball_volume(d) - d * math.log(radius)
+
+
+def vote(offsets: Floats, held: Held, classes: Indices, known: int, k: int) -> Floats:
+    """Each class's share of the k nearest rows. Rows tied for the last places share them."""
+    squares, needed = (offsets**2).sum(axis=1), min(k * held.newest, held.total)
+    edge = distance_holding(squares, held.weights, needed)
+    inside = held.weights * (squares < edge * (1 - TIE))
+    tied = held.weights * (squares <= edge * (1 + TIE)) - inside
+    votes = np.bincount(classes, inside + tied * max(needed - inside.sum(), 0) / tied.sum(), known)
+    votes += SPARE_VOTES * min(held.newest, needed) / known
+    return np.asarray(votes / votes.sum())
+
+
+class JointNormal:
+    """The normal density of rows whose features all vary."""
+
+    def __init__(self, x: Floats, held: Held) -> None:
+        shares = held.shares
+        moments = np.array([centred(column, shares) for column in x.T]).reshape(-1, 3)
+        self.anchors, self.offsets, deviations = moments.T
+        self.sds = deviations / math.sqrt(held.variance_divisor)
+        scores = (x - self.anchors - self.offsets) / deviations
+        self.correlations = scores.T * shares @ scores
+
+    def log_pdf(self, queries: Floats) -> Floats:
+        if not len(self.sds):
+            return np.zeros(len(queries))
+        scores = (queries - self.anchors - self.offsets) / self.sds
+        logs = stats.multivariate_normal(cov=self.correlations).logpdf(scores)
+        return np.atleast_1d(logs - np.log(self.sds).sum())

@@ -1,0 +1,148 @@
+"""A density of rows against its batch estimate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamkde.replay import row_models, row_rules
+from streamkde.replay.checking import Comparison, NotComparable, measure_density, relative
+from streamkde.replay.in_use import InUse, density_of, parts_of
+from streamkde.replay.kernels import KERNELS
+from streamkde.replay.one_variable import kind_of
+from streamkde.replay.remembering import Forgetting, Held, Timeline
+from streamkde.replay.results import Checkpoint, Curves
+from streamkde.replay.row_models import RowModel, Table
+from streamkde.replay.sample import Sample
+from streamkde.replay.streams import Floats, Indices, Mask, Stream
+
+QUERIES = 24
+# A query lies this far from one remembered row towards another.
+BLENDS = np.array([0.0, 0.0618, 0.382])
+SCALE_TOLERANCE = 0.02
+
+
+class Rows(Comparison):
+    def __init__(self, model: Any, like: Any, stream: Stream) -> None:
+        self.names, self.x = list(stream.columns), np.column_stack(list(stream.columns.values()))
+        self.codes, self.labels = self.classes(stream)
+        super().__init__(model, like, stream, Timeline(stream, self.present(), Forgetting.of(like)))
+        self.density = density_of(like)
+        self.parts = parts_of(self.density, self.names)
+        self.in_use = InUse(self)
+
+    def classes(self, stream: Stream) -> tuple[Indices, list[Any]]:
+        """The number of each row's class, in order of appearance, and the classes."""
+        return np.zeros(len(stream), np.intp), [None]
+
+    def present(self) -> Mask:
+        return np.asarray(~np.isnan(self.x).all(axis=1))
+
+    def dicts(self, x: Floats, features: list[int] | None = None) -> list[dict[Any, float]]:
+        names = self.names if features is None else [self.names[j] for j in features]
+        return [dict(zip(names, row, strict=True)) for row in x.tolist()]
+
+    def feed(self, rows: slice) -> None:
+        batch = dict(zip(self.names, self.x[rows].T, strict=True))
+        self.update(rows, batch, lambda: self.dicts(self.x[rows]))
+        self.in_use.feed(rows)
+
+    def table(self, seen: int, held: Held) -> Table:
+        kinds = {kind_of(part) for part in self.parts}
+        only_sums = kinds == {"gaussian"} or hasattr(self.density, "covariance")
+        held = held if only_sums and not self.forgetting.windowed else held.unfaded()
+        known = int(self.codes[:seen][self.timeline.present[:seen]].max()) + 1
+        return Table(self.names, self.x[held.rows], held, self.codes[held.rows], known)
+
+    def batch(self, point: Checkpoint, table: Table) -> RowModel:
+        if self.parts:
+            return row_models.Naive(table, self.parts, self.in_use.setting)
+        if hasattr(self.density, "covariance"):
+            return row_models.Normal(table, bool(np.isnan(self.x[: point.rows]).any()))
+        widths = self.in_use.widths()
+        batch = row_models.Stored(table, self.density, widths, self.in_use.scaled)
+        if self.in_use.scaled:
+            self.compare_widths(point, table, widths)
+        return batch
+
+    def queries(self, batch: RowModel) -> Floats:
+        x = batch.table.x[:, batch.features]
+        rng = np.random.default_rng(len(x))
+        # Each feature's gaps are filled from the rows before, or failing that after.
+        for column in x.T:
+            shown = np.flatnonzero(~np.isnan(column))
+            column[:] = column[shown[np.searchsorted(shown[1:], np.arange(len(x)), "right")]]
+        one, other = x[rng.choice(len(x), (2, QUERIES), p=batch.table.held.shares)]
+        blends = np.resize(BLENDS, QUERIES)[:, None] * np.ones(x.shape[1])
+        for k, j in enumerate(batch.features if self.parts else ()):
+            # Between two rows there is no category, and bins are only good near the readings.
+            blends[:, k] *= kind_of(self.parts[j]) not in ("categorical", "kde")
+        return np.asarray(one + blends * (other - one))
+
+    def expected(self, batch: RowModel, queries: Floats, features: list[int]) -> Floats:
+        return batch.log_densities(queries, features)[:, 0]
+
+    def found(self, queries: Floats, features: list[int], table: Table) -> Floats:
+        rows = self.dicts(queries, features)
+        logs = np.log([self.model.pdf(row) for row in rows])
+        # With many features the density itself is past the range of a double.
+        for i in np.flatnonzero(np.abs(logs) > 600) if hasattr(self.model, "log_pdf") else ():
+            logs[i] = self.model.log_pdf(rows[i])
+        return np.asarray(logs)
+
+    def measure(self, point: Checkpoint, found: Floats, expected: Floats, tolerance: float) -> None:
+        peak = expected.max() if np.isfinite(expected.max()) else 0.0
+        measure_density(point, np.exp(found - peak), np.exp(expected - peak), tolerance)
+
+    def compare(self, point: Checkpoint, held: Held) -> None:
+        table = self.table(point.rows, held)
+        batch = self.batch(point, table)
+        point.not_compared += batch.left_out
+        queries = self.queries(batch)
+        expected = self.expected(batch, queries, batch.features)
+        defined = ~np.isnan(expected).reshape(len(queries), -1).any(axis=1)
+        if not defined.any():
+            raise NotComparable("the k-NN density where repeats of one row fill the ball")
+        found = self.found(queries[defined], batch.features, table)
+        self.measure(point, found, expected[defined], batch.tolerance)
+        if point.rows == len(self.stream):
+            self.curves = self.along_a_feature(batch)
+
+    def along_a_feature(self, batch: RowModel) -> Curves | None:
+        for j in batch.features:
+            if j in batch.table.varying and not (self.parts and hasattr(self.parts[j], "alpha")):
+                x = np.linspace(*np.nanquantile(batch.table.x[:, j], [0.005, 0.995]), 81)
+                found = self.found(x[:, None], [j], batch.table)
+                return self.draw(
+                    str(self.names[j]), x, found, self.expected(batch, x[:, None], [j])
+                )
+        return None
+
+    def draw(self, name: str, x: Floats, found: Floats, expected: Floats) -> Curves:
+        return Curves("density of one feature", name, x, np.exp(found), np.exp(expected))
+
+    def compare_widths(self, point: Checkpoint, table: Table, widths: Mapping[Any, float]) -> None:
+        """Each is the sd times the rule's factor, unless a cap or a floor that lags holds it."""
+        factor, finest, canonical = 1.0, 1.0, 0.0
+        if self.density is not None and not hasattr(self.density, "k"):
+            kernel, spherical = row_models.kernel_of(self.density)
+            rule, d = getattr(self.density, "bandwidth", "silverman"), max(len(table.varying), 1)
+            factor = row_rules.normal_factor(table.held.effective_n, d, rule, kernel, spherical)
+            # These two rules may narrow a feature's kernel to a quarter, to follow its detail.
+            finest, canonical = 0.25 if rule in ("auto", "sj") else 1.0, KERNELS[kernel].canonical
+        moments = self.timeline.lagging(point.rows, table.held, row_rules.TURNOVER, 300)
+        for j in table.varying:
+            x, held = table.column(j)
+            sd, width = row_rules.sd_of(x[held.rows], held), widths[self.names[j]]
+            low, high = finest * factor * sd, factor * sd
+            for moment in dict.fromkeys([point.rows, *moments[::-16], *moments]):
+                if relative(width, np.clip(width, low, high)) <= SCALE_TOLERANCE:
+                    break
+                earlier = self.timeline.held(moment).unfaded()
+                if len(earlier := earlier.take(~np.isnan(self.x[earlier.rows, j]))):
+                    sample = Sample.of(self.x[:, j], earlier)
+                    low = min(low, finest * factor * row_rules.lowest_cap(sample))
+                    high = max(high, canonical * min(row_rules.highest_floor(sample), sd))
+            point.measure("setting", relative(width, np.clip(width, low, high)), SCALE_TOLERANCE)
