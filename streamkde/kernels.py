@@ -36,9 +36,9 @@ class Kernel(Stateful):
         raise NotImplementedError
 
     @cython.cfunc
-    def shape_near(self, u: Pointer, n: Index) -> None:
-        """`shape` with no lift, for u within the reach of a drop of 600."""
-        self.shape(u, n, 0.0)
+    def shape_near(self, u: Pointer, n: Index, lift: float) -> None:
+        """`shape`, where the logarithm of every result is known to be within 700 of 0."""
+        self.shape(u, n, lift)
 
     @cython.cfunc
     def tail(self, u: float) -> float:
@@ -189,11 +189,8 @@ class Normal(Kernel):
         decay(u, n)
 
     @cython.cfunc
-    def shape_near(self, u: Pointer, n: Index) -> None:
-        i: Index
-        for i in range(n):
-            u[i] *= 0.5 * u[i]
-        decay_within_range(u, n)
+    def shape_near(self, u: Pointer, n: Index, lift: float) -> None:
+        decay_within_range(u, n, 2, lift)
 
     @cython.cfunc
     def tail(self, u: float) -> float:
@@ -230,6 +227,10 @@ class Laplace(Kernel):
         for i in range(n):
             u[i] = fabs(u[i]) - lift
         decay(u, n)
+
+    @cython.cfunc
+    def shape_near(self, u: Pointer, n: Index, lift: float) -> None:
+        decay_within_range(u, n, 1, lift)
 
     @cython.cfunc
     def tail(self, u: float) -> float:

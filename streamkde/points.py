@@ -9,7 +9,7 @@ import numpy as np
 from cython.cimports.libc.math import fabs, floor, sqrt
 
 from streamkde.c_types import Index, Matrix, Pointer
-from streamkde.vectors import add_up
+from streamkde.vectors import add_up, dot
 
 GAPS_SAMPLED = cython.declare(cython.Py_ssize_t, 32)
 
@@ -26,14 +26,15 @@ def spike_width(x: float) -> float:
 class Points:
     """Distinct ascending values, each with its weight and the part of it that exactly repeats."""
 
-    table: Matrix
+    table: Matrix  # and a line to work in
+    known_sd: float
     size: Index
     total: float
     unit: float  # the weight of one effective reading
     grain: float  # the width of the bins behind the values, or 0
 
     def __init__(self, capacity: Index, unit: float, grain: float) -> None:
-        self.table = np.empty((3, capacity + 1))
+        self.table = np.empty((4, capacity + 1))
         self.unit = unit
         self.grain = grain
 
@@ -95,21 +96,24 @@ class Points:
 
     @cython.cfunc
     def sd(self) -> float:
+        if self.known_sd:
+            return self.known_sd
         values: Pointer = self.row(0)
         weights: Pointer = self.row(1)
+        work: Pointer = self.row(3)
         # In units of the range, so that no square overflows or vanishes.
         extent: float = max(values[self.size - 1] - values[0], 1e-300)
         shrink: float = 1.0 / extent
         middle: float = values[self.size // 2]
-        mean: float = 0.0
-        square: float = 0.0
         i: Index
         for i in range(self.size):
-            mean += weights[i] * ((values[i] - middle) * shrink)
-        mean /= self.total
+            work[i] = (values[i] - middle) * shrink
+        mean: float = dot(work, weights, self.size) / self.total
         for i in range(self.size):
-            square += weights[i] * ((values[i] - middle) * shrink - mean) ** 2
-        return extent * sqrt(square / max(self.total - self.unit, 0.5 * self.total))
+            work[i] = (work[i] - mean) ** 2
+        square: float = dot(work, weights, self.size)
+        self.known_sd = extent * sqrt(square / max(self.total - self.unit, 0.5 * self.total))
+        return self.known_sd
 
     @cython.cfunc
     def spread(self, normal_iqr: float) -> float:
@@ -175,7 +179,7 @@ class Points:
                     weights[i] = kept
                     levelled += 1
         if levelled:
-            self.total = add_up(weights, self.size)
+            self.total, self.known_sd = add_up(weights, self.size), 0.0
 
     @cython.cfunc
     def cut_open(self, period: float) -> Points:

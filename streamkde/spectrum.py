@@ -56,7 +56,7 @@ class Spectrum:
         mirrored: Flag = not circular and (low > -INFINITY or high < INFINITY)
         length *= 1 + mirrored
         size: Index = 64
-        while size * self.step < length and size < LARGEST_GRID:
+        while size * self.step < length and size < min(48.0 * sqrt(points.n()), LARGEST_GRID):
             size *= 2
         if size * self.step * 4 < length:
             mirrored = False

@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.libc.string import memcpy
 
 from streamkde.c_types import Bits, Index, Input, Matrix, Pointer
@@ -103,15 +103,20 @@ def decay(values: Pointer, n: Index) -> None:
     i: Index
     for i in range(n):
         values[i] = min(max(values[i], 0.0), 690.0)
-    decay_within_range(values, n)
+    decay_within_range(values, n, 1, 0.0)
 
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def decay_within_range(values: Pointer, n: Index) -> None:
+def decay_within_range(values: Pointer, n: Index, power: Index, lift: float) -> None:
+    """Replace each v with exp(lift - |v|^power / power), whose exponent must be within 700."""
     i: Index
-    for i in range(n):
-        values[i] = _exp_minus(values[i])
+    if power == 2:
+        for i in range(n):
+            values[i] = _exp_minus(0.5 * values[i] * values[i] - lift)
+    else:
+        for i in range(n):
+            values[i] = _exp_minus(fabs(values[i]) - lift)
 
 
 @cython.cfunc

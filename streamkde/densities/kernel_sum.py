@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, exp, fabs, floor, log, log1p, nextafter
+from cython.cimports.libc.math import INFINITY, exp, fabs, floor, ilogb, log, log1p, nextafter
 
 from streamkde.c_types import Flag, Index, Pointer
 from streamkde.densities.sampled import SampledEstimate
@@ -30,6 +30,11 @@ class KernelSum(SampledEstimate):
     low: float
     high: float
     circular: Flag
+    known_log_scale: float
+    scaled_total: float
+    scaled_bandwidth: float
+
+    _transient = "known_log_scale scaled_total scaled_bandwidth"
 
     @cython.cfunc
     def accept(self, x: float, role: Any) -> float:
@@ -74,8 +79,8 @@ class KernelSum(SampledEstimate):
             start += 1
         while start < stop and heights[stop - 1] > reach:
             stop -= 1
-        if lift == 0.0 and depth < 600.0:
-            kernel.shape_near(heights + start, stop - start)
+        if lift < 1e6 and depth < 600.0:
+            kernel.shape_near(heights + start, stop - start, lift)
         else:
             kernel.shape(heights + start, stop - start, lift)
         return dot(heights + start, scratch.row(1, stop) + start, stop - start)
@@ -102,7 +107,7 @@ class KernelSum(SampledEstimate):
         lift: float = self.kernel.drop(sample.nearest(x) * (1.0 / self.bandwidth))
         # The rest add less than 1e-11 of the nearest value's share, or with bins 1e-3.
         margin: float = 25.0 if self.bins is None else 7.0
-        depth: float = max(margin + log(self.total / self.unit()), 15.0)
+        depth: float = max(margin + 0.7 * (ilogb(self.total / self.unit()) + 1), 15.0)
         found: float = max(self.lifted_sum(sample, x, lift, depth), 1e-300)
         if found < 0.5 * self.unit():
             depth += log(self.unit() / found)
@@ -123,10 +128,10 @@ class KernelSum(SampledEstimate):
     @cython.cfunc
     @cython.final
     def log_scale(self) -> float:
-        scale: float = self.kernel.peak / self.bandwidth / self.total
-        if 1e-300 < scale < 1e300:
-            return log(scale)
-        return log(self.kernel.peak / self.bandwidth) - log(self.total)
+        if self.scaled_total != self.total or self.scaled_bandwidth != self.bandwidth:
+            self.scaled_total, self.scaled_bandwidth = self.total, self.bandwidth
+            self.known_log_scale = log(self.kernel.peak / self.bandwidth) - log(self.total)
+        return self.known_log_scale
 
     @cython.cfunc
     def image(self, x: float, side: Index, order: Index) -> float:

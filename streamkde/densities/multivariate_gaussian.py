@@ -151,8 +151,8 @@ class CorrelatedNormals(Product):
         j: Index
         for j in range(len(self.names)):
             normal: NormalEstimate = self.normal(j, group)
-            if self.live_groups > 1 and self.is_lonely(j):
-                continue
+            if self.live_groups > 1 and normal.count == self.readings_of(j):
+                continue  # only this class has shown it
             if self.row[j] == self.row[j] and normal.count:
                 z: float = normal.standardised(self.row[j])
                 if not normal.degenerate:

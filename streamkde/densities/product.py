@@ -29,6 +29,9 @@ class Product(RowSummary):
     pooled: list[Any]  # each feature over all classes: Moments, or Counts
     touched: Index  # the class that changed since the last `settle`; -1 none, -2 several
     scheduled: Flag
+    checked_kind: Any  # of estimate: comparing types is quicker than walking their bases
+
+    _transient = "checked_kind"
 
     def __init__(self, default: Summary, templates: dict[Any, Summary]) -> None:
         super().__init__()
@@ -81,7 +84,17 @@ class Product(RowSummary):
     @cython.final
     def estimate(self, column: Index, group: Index) -> Estimate:
         cells: list[Any] = self.cells[column]
-        return cython.cast(Estimate, cells[group], typecheck=True)
+        return self.as_estimate(cells[group])
+
+    @cython.cfunc
+    @cython.inline
+    @cython.final
+    def as_estimate(self, cell: Any) -> Estimate:
+        if type(cell) is not self.checked_kind:
+            if not isinstance(cell, Estimate):
+                raise TypeError("the feature is not numeric")
+            self.checked_kind = type(cell)
+        return cython.cast(Estimate, cell)
 
     @cython.cfunc
     def add(self, x: float, w: float, g: float) -> None:
@@ -159,7 +172,7 @@ class Product(RowSummary):
             for j in range(len(self.names) if members else 0):
                 held: Index = 0
                 for i in range(members):
-                    x: float = block[j, cython.cast(cython.Py_ssize_t, places[i])]
+                    x: float = block[j, places[i]]
                     values[held] = x
                     held += x == x
                 self.estimate(j, group).learn_many(values, held)
@@ -248,40 +261,31 @@ class Product(RowSummary):
             moments: Moments = cython.cast(Moments, pooled)
             if moments.count == 0 or (self.live_groups > 1 and moments.squares == 0.0):
                 return False
-        if self.live_groups > 1 and self.is_lonely(column):
-            return False
-        lacking: Flag = False
+        cells: list[Any] = self.cells[column]
+        shown_by: Index = 0
         group: Index
-        for group in range(len(self.labels)):
+        for group in range(len(cells)):
             term: float = NAN
             if numeric:
-                cell: Estimate = self.estimate(column, group)
+                cell: Estimate = self.as_estimate(cells[group])
                 if cell.count:
-                    cell.ready(1)
+                    if cell.outdated:
+                        cell.ready(1)
                     term = cell.log_pdf(x)
                     if guarded and (cell.degenerate or term == -INFINITY):
                         term = self.guard(cell, column, x, term)
             else:
-                counts: Counts = cython.cast(Counts, self.cell(column, group), typecheck=True)
+                counts: Counts = cython.cast(Counts, cells[group], typecheck=True)
                 if counts.count:
                     term = log(counts.mass(self.value(column), len(seen)))
                     term = max(term, LOG_ZERO) if guarded else term
-            lacking |= term != term
+            shown_by += term == term
             self.terms[group] = term
-        if lacking:
+        if shown_by == 1 and self.live_groups > 1:
+            # There is nothing to compare.
+            return False
+        if shown_by < len(cells):
             self.lend_terms()
-        return True
-
-    @cython.cfunc
-    @cython.final
-    def is_lonely(self, column: Index) -> Flag:
-        """Whether just one class has shown a feature, so that there is nothing to compare."""
-        shown_by: Index = 0
-        group: Index
-        for group in range(len(self.labels)):
-            shown_by += self.cell(column, group).count > 0
-            if shown_by > 1:
-                return False
         return True
 
     @cython.cfunc

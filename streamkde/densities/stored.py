@@ -173,7 +173,7 @@ class StoredRows(RowSummary):
         points: Points = Points(ascending.shape[1], 1.0, 0.0)
         j: Index
         for j in range(min(len(self.names), ascending.shape[0])):
-            points.size, points.total = 0, 0.0
+            points.size, points.total, points.known_sd = 0, 0.0, 0.0
             n: Index = 0
             while n < ascending.shape[1] and ascending[j, n] == ascending[j, n]:
                 first: Index = n

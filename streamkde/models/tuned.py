@@ -204,15 +204,23 @@ class TunedKernels(StoredRows):
             start = stop
 
     @cython.cfunc
+    @cython.inline
+    def class_moments(self, group: Index, column: Index) -> Moments:
+        sums: list[Moments] = self.by_class[group]
+        return sums[column]
+
+    @cython.cfunc
     def weigh_features(self, scan: Scan) -> None:
         """Give naive Bayes's opinions, and stretch each feature as it parts the classes."""
         groups: Index = len(self.labels)
-        unit: float = self.unit()
-        n: float = self.total / unit
+        per_unit: float = 1.0 / self.unit()
+        n: float = self.total * per_unit
         naive: Index = RUNGS
         stretches: float = 0.0
         group: Index
         k: Index
+        for group in range(groups):
+            self.terms[group] = 1.0
         for k in range(scan.size):
             j: Index = scan.columns[k]
             pooled: Moments = self.moments[j]
@@ -221,8 +229,9 @@ class TunedKernels(StoredRows):
             within: float = 0.0
             moments: Moments
             for group in range(groups):
-                moments = self.by_class[group][j]
-                within += (moments.sd(pooled.weight) * per_sd) ** 2
+                moments = self.class_moments(group, j)
+                within += moments.squares_in(per_sd)
+            within /= pooled.weight
             between: float = min(max(1.0 - within, 0.0), 1.0)
             # Every feature keeps some say: it may tell only together with another.
             stretch: float = sqrt(between / (1.05 - between) + 1.0 / n + 0.03)
@@ -230,16 +239,21 @@ class TunedKernels(StoredRows):
             stretches += stretch
             usual: float = (within * n + 1.0) / (max(n - self.live_groups, 0.0) + 1.0)
             for group in range(groups):
-                moments = self.by_class[group][j]
+                moments = self.class_moments(group, j)
                 if moments.count == 0:
                     moments = pooled
-                variance: float = (moments.sd(unit) * per_sd) ** 2 + 2.0 * usual
-                variance /= max(moments.weight / unit - 1.0, 0.0) + 2.0
+                variance: float = moments.squares_in(per_sd) * per_unit + 2.0 * usual
+                variance /= max(moments.weight * per_unit - 1.0, 0.0) + 2.0
                 z: float = (scan.point[k] - moments.mean - moments.residue) * per_sd
                 # Student's t with 8 degrees of freedom.
                 tail: float = min(1.0 + z * z / (8.0 * variance), 1e30)
                 fourth: float = (tail * tail) ** 2
-                self.opinions[group, naive] -= 0.5 * log(variance * tail * fourth * fourth)
+                # One logarithm serves as many features as a double can hold.
+                product: float = self.terms[group] * variance * tail * fourth * fourth
+                if k == scan.size - 1 or not 1e-20 < product < 1e20:
+                    self.opinions[group, naive] -= 0.5 * log(product)
+                    product = 1.0
+                self.terms[group] = product
         for k in range(scan.size):
             scan.factors[k] *= scan.size / stretches
         top: float = -1e300

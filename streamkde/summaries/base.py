@@ -10,6 +10,9 @@ from cython.cimports.libc.math import INFINITY
 from streamkde.c_types import Flag, Index
 from streamkde.state import Stateful
 
+# While a summary is growing to this size its settings are too noisy to be worth following closely.
+FEW_READINGS = cython.declare(cython.Py_ssize_t, 256)
+
 
 @cython.cclass
 class Summary(Stateful):
@@ -196,6 +199,8 @@ class Summary(Stateful):
     def restart_schedule(self) -> None:
         self.gained = self.lost = 0.0
         self.due = self.total * self.interval
+        if self.interval >= 0.1 and self.count < FEW_READINGS and not self.removable:
+            self.due *= 2.0
         self.urgent = False
 
     @cython.cfunc

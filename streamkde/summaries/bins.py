@@ -53,12 +53,13 @@ class Bins(Sample):
     size: Index
     emptied: Index
     per_width: float
+    packed: Flag  # the middle half had no empty cell, when last looked at
     queue: Matrix
     waiting: Index
     running: Vector  # cumulative weights, while `summed`
     summed: Flag
 
-    _transient = "running summed"
+    _transient = "packed running summed"
 
     def __init__(self, width: float) -> None:
         self.table = np.zeros((5, 10))
@@ -93,11 +94,25 @@ class Bins(Sample):
 
     @cython.cfunc
     @cython.inline
+    def below(self, x: float) -> Index:
+        """How many anchors are below x. Where no cell is empty, the distance tells."""
+        anchors: Pointer = self.row(ANCHOR)
+        middle: Index = self.size >> 1
+        if self.packed and middle:
+            place: float = middle + (x - self.edge(anchors[middle])) * self.per_width
+            if 1.0 <= place < self.size - 1:
+                i: Index = cython.cast(cython.Py_ssize_t, place)
+                if anchors[i - 1] < x <= anchors[i + 1]:
+                    return i + (anchors[i] < x)
+        return count_below(anchors, self.size, x)
+
+    @cython.cfunc
+    @cython.inline
     def find(self, x: float) -> Index:
         """The cell that holds x, or -2 less the place where it would open."""
         anchors: Pointer = self.row(ANCHOR)
         edge: float = self.edge(x)
-        i: Index = count_below(anchors, self.size, edge)
+        i: Index = self.below(edge)
         return i if i < self.size and self.edge(anchors[i]) == edge else -2 - i
 
     @cython.cfunc
@@ -209,6 +224,7 @@ class Bins(Sample):
                 start[k] = 0.0
             cells[place + k] = ascending[k]
             unmoved = place
+        self.check_packing()
 
     @cython.cfunc
     def remove(self, x: float, weight: float) -> None:
@@ -262,6 +278,14 @@ class Bins(Sample):
             last_edge = edge
         self.size = kept
         self.emptied = 0
+        self.check_packing()
+
+    @cython.cfunc
+    def check_packing(self) -> None:
+        anchors: Pointer = self.row(ANCHOR)
+        low: Index = self.size // 4
+        high: Index = self.size - 1 - low
+        self.packed = low > 0 and (anchors[high] - anchors[low]) * self.per_width < high - low + 1
 
     @cython.cfunc
     def cells(self) -> Any:
@@ -314,7 +338,7 @@ class Bins(Sample):
     @cython.cfunc
     def nearest_cell(self, x: float) -> Index:
         self.flush()
-        above: Index = count_below(self.row(ANCHOR), self.size, x)
+        above: Index = self.below(x)
         below: Index = above - 1
         while below >= 0 and self.table[COUNT, below] == 0.0:
             below -= 1
@@ -336,9 +360,8 @@ class Bins(Sample):
     @cython.cfunc
     def weight_between(self, low: float, high: float) -> float:
         self.flush()
-        anchors: Pointer = self.row(ANCHOR)
-        start: Index = count_below(anchors, self.size, low) if low > -INFINITY else 0
-        stop: Index = count_below(anchors, self.size, high)
+        start: Index = self.below(low) if low > -INFINITY else 0
+        stop: Index = self.below(high)
         if self.summed and stop - start > 16:
             return self.running[stop - 1] - (self.running[start - 1] if start else 0.0)
         return add_up(self.row(WEIGHT) + start, stop - start)
@@ -346,12 +369,11 @@ class Bins(Sample):
     @cython.cfunc
     def gather(self, low: float, high: float, x: float, scale: float, into: Scratch) -> Index:
         self.flush()
-        anchors: Pointer = self.row(ANCHOR)
-        start: Index = count_below(anchors, self.size, low)
-        n: Index = max(count_below(anchors, self.size, high) - start, 0)
+        start: Index = self.below(low)
+        n: Index = max(self.below(high) - start, 0)
         into.reserve(n)
         n = max(min(n, self.size - start), 0)
-        anchors = self.row(ANCHOR) + start
+        anchors: Pointer = self.row(ANCHOR) + start
         offsets: Pointer = self.row(OFFSET) + start
         distances: Pointer = into.row(0, n)
         i: Index

@@ -5,18 +5,30 @@ from __future__ import annotations
 import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, fabs, floor
+from cython.cimports.libc.string import memcpy
 
-from streamkde.c_types import Flag, Index, Matrix, Pointer
+from streamkde.c_types import Bits, Flag, Index, Matrix, Pointer
 from streamkde.summaries.bins import Bins
-from streamkde.vectors import widened
 
 MOST_DENSE_CELLS = cython.declare(cython.Py_ssize_t, 65536)
 
 # What a dense cell holds of the batch, side by side so that a reading touches one cache line.
-LATEST = cython.declare(cython.const[cython.int], 0)
+LATEST = cython.declare(cython.const[cython.int], 0)  # as the bits of a double
 ADDED = cython.declare(cython.const[cython.int], 1)
-INSIDE = cython.declare(cython.const[cython.int], 2)  # the sum of places within the cell, 0 to 1
+INSIDE = cython.declare(cython.const[cython.int], 2)  # the sum of places in the cell, in 2^-32ths
 REPEATS = cython.declare(cython.const[cython.int], 3)
+# Added to a place below 2^19, this leaves it in the low bits, with 32 of them for its fraction.
+FIXED_POINT = cython.declare(cython.double, 1.5 * 2.0**20)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _bits(x: float) -> Bits:
+    # `vectors.bits_of` again, because a call to another module is never inlined.
+    bits: Bits = 0
+    memcpy(cython.address(bits), cython.address(x), 8)
+    return bits
 
 
 @cython.cfunc
@@ -33,55 +45,60 @@ def fill(bins: Bins, xs: Pointer, n: Index, limit: Index) -> Index:
     if not (fabs(middle) < 1e15 and first < last):
         return 0
     size: Index = cython.cast(cython.Py_ssize_t, last - first) + 1
-    dense: Matrix = np.zeros((size, 4))
+    dense = np.zeros((size, 4), np.uint64)
+    latest: Matrix = dense.view(np.float64)
     i: Index
     for i in range(size):
-        dense[i, LATEST] = INFINITY
+        latest[i, LATEST] = INFINITY
     for i in range(bins.size):
         place: float = floor(bins.table[0, i] * per_width) - first
         if 0.0 <= place < size and bins.table[4, i] > 0.0:
-            dense[cython.cast(cython.Py_ssize_t, place), LATEST] = bins.table[0, i]
+            latest[cython.cast(cython.Py_ssize_t, place), LATEST] = bins.table[0, i] + 0.0
 
-    cells: Pointer = cython.address(dense[0, 0])
-    end: float = first + size
-    base: Index = cython.cast(cython.Py_ssize_t, first)
+    # Integer arithmetic from here on: conversions and comparisons of doubles cost twice as much.
+    cells = cython.cast(cython.p_ulonglong, cython.address(latest[0, 0]))
+    shift: float = FIXED_POINT - first
+    zero: Bits = _bits(FIXED_POINT)
+    unseen: Bits = _bits(INFINITY)
+    n_cells: Bits = size
     opened: Index = 0
     done: Index = 0
     while done < n:
-        x: float = xs[done]
+        x: float = xs[done] + 0.0
         done += 1
-        scaled: float = x * per_width
-        if first <= scaled < end:
-            number: Index = cython.cast(cython.Py_ssize_t, scaled)
-            number -= number > scaled
-            cell: Pointer = cells + 4 * (number - base)
-            latest: float = cell[LATEST]
-            cell[LATEST] = x
-            cell[ADDED] += 1.0
-            cell[INSIDE] += scaled - number
-            if latest == x:
-                cell[REPEATS] += 1.0
-            if latest != INFINITY:
+        fixed: Bits = _bits(x * per_width + shift) - zero
+        if fixed << 32 == 0 and x < (first + (fixed >> 32)) * bins.width:
+            # Rounded up to the edge above it.
+            fixed -= 1
+        if fixed >> 32 < n_cells:
+            cell = cells + 4 * (fixed >> 32)
+            before: Bits = cell[LATEST]
+            cell[LATEST] = _bits(x)
+            cell[ADDED] += 1
+            cell[INSIDE] += fixed << 32 >> 32
+            cell[REPEATS] += before == _bits(x)
+            if before != unseen:
                 continue
             opened += 1
         else:
             bins.add(x, 1.0)
         if bins.exceeds(limit - opened):
             break
-    _pour(dense, first, bins)
+    for i in range(size):
+        cell = cells + 4 * i
+        latest[i, ADDED], latest[i, REPEATS] = cell[ADDED], cell[REPEATS]
+        latest[i, INSIDE] = cell[INSIDE] / 4294967296.0
+    _pour(latest, first, opened, bins)
     return done
 
 
 @cython.cfunc
-def _pour(dense: Matrix, first: float, bins: Bins) -> None:
+def _pour(dense: Matrix, first: float, fresh: Index, bins: Bins) -> None:
     """Merge the dense cells into the bins, whose anchors become the batch's latest readings."""
     size: Index = bins.cells().shape[1]
     old: Matrix = bins.table
-    touched: Index = 0
     i: Index
-    for i in range(dense.shape[0]):
-        touched += dense[i, ADDED] > 0.0
-    table: Matrix = np.empty((5, size + touched))
+    table: Matrix = np.zeros((5, size + fresh + 10))
     kept: Index = 0
     j: Index = 0
     row: Index
@@ -112,6 +129,6 @@ def _pour(dense: Matrix, first: float, bins: Bins) -> None:
         table[0, kept], table[1, kept], table[2, kept] = anchor, moment / weight, weight
         table[3, kept], table[4, kept] = tied, count
         kept += 1
-    bins.table = widened(table, kept + 10)
+    bins.table = table
     bins.size = kept
     bins.summed = False

@@ -146,6 +146,13 @@ class Moments(Stateful):
 
     @cython.cfunc
     @cython.exceptval(check=False)
+    def squares_in(self, per_length: float) -> float:
+        """The sum of squares, measured in a length."""
+        scale: float = per_length if self.shrink == 1.0 else per_length / self.shrink
+        return self.squares * scale * scale if self.squares > 0.0 else 0.0
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
     def sd(self, divisor: float) -> float:
         if not self.squares > 0.0:
             return 0.0

@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import NAN
+from cython.cimports.libc.math import NAN, fabs
 from cython.cimports.libc.string import memcmp
 
 from streamkde.c_types import Bits, Flag, Index, IntVector, Matrix, Vector
@@ -47,8 +47,10 @@ class RowSummary(ShelvedSummary):
     terms: Vector  # working values, one a class
     asked: Vector  # the row that `evidence` is for, if `answered`
     answered: Index
+    last_names: list[Any]
+    last_columns: IntVector
 
-    _transient = "row group nulls evidence terms asked answered"
+    _transient = "row group nulls evidence terms asked answered last_names last_columns"
 
     def __init__(self) -> None:
         self.names, self.columns, self.roles = [], {}, []
@@ -70,6 +72,8 @@ class RowSummary(ShelvedSummary):
         self.asked = np.full(2 * len(self.names) + 1, NAN)
         self.evidence = np.zeros(len(self.labels) + 1)
         self.terms = np.zeros(len(self.labels) + 1)
+        self.last_names = list(self.names)
+        self.last_columns = np.arange(len(self.names), dtype=np.intc)
         self.answered = 0
 
     @cython.cfunc
@@ -201,28 +205,27 @@ class RowSummary(ShelvedSummary):
         present: Index = 0
         nulls: Index = 0
         new: list[Any] | None = None
+        k: Index = 0
         for name, value in features.items():
-            column = self.columns.get(name)
-            if column is None and not learning:
-                continue
-            number: float
-            role = f"feature {name!r}" if column is None else self.roles[column]
-            if self.categories is not None and self.is_categorical(name):
-                value = category(value, role)
-                number = NAN if value is None else hash(value)
-                if column is not None:
-                    self.categories[column] = value
+            # Rows mostly come with the same keys in the same order.
+            if k < len(self.last_names) and self.last_names[k] is name:
+                j = self.last_columns[k]
             else:
-                number = reading(value, role)
-                if learning and self.categories is not None and number == number:
-                    self.accept(name, number)
+                j = self.columns.get(name, -1)
+                if k < len(self.last_names) and j >= 0:
+                    self.last_names[k], self.last_columns[k] = name, j
+            k += 1
+            if j < 0 and not learning:
+                continue
+            number: float = value if type(value) is float else NAN
+            if self.categories is not None or not fabs(number) < 1e300:
+                number = self.interpret(name, value, j, learning)
             if number != number:
                 nulls += 1
-            elif column is None:
+            elif j < 0:
                 new = new or []
                 new.append(name)
             else:
-                j = column
                 self.row[j] = number
                 present += 1
         if new is not None:
@@ -231,6 +234,21 @@ class RowSummary(ShelvedSummary):
             return self.read(features, True)
         self.nulls = nulls
         return present
+
+    @cython.cfunc
+    def interpret(self, name: Any, value: Any, column: Index, learning: Flag) -> float:
+        role = f"feature {name!r}" if column < 0 else self.roles[column]
+        if self.categories is None:
+            return reading(value, role)
+        if self.is_categorical(name):
+            value = category(value, role)
+            if column >= 0:
+                self.categories[column] = value
+            return NAN if value is None else hash(value)
+        number: float = reading(value, role)
+        if learning and number == number:
+            self.accept(name, number)
+        return number
 
     @cython.cfunc
     def staged(self) -> float:

@@ -231,16 +231,18 @@ class Scan:
             return
         costs: Pointer = self.costs()
         lanes = cython.declare(cython.double[16])
+        ranks = cython.declare(cython.double[16])
         least_by_lane(costs, n, lanes)
+        memset(ranks, 0, 128)
         # So many lanes each have a row within the bound.
         bound: float = INFINITY
         lane: Index
         i: Index
         for lane in range(16):
-            within: Index = 0
             for i in range(16):
-                within += lanes[i] <= lanes[lane]
-            bound = min(bound, lanes[lane] if within >= rows else INFINITY)
+                ranks[i] += 1.0 if lanes[lane] <= lanes[i] else 0.0
+        for lane in range(16):
+            bound = min(bound, lanes[lane] + (0.0 if ranks[lane] >= rows else INFINITY))
         bound = min(bound * (1.0 + 1e-8), FARTHEST)
         weights: Pointer = self.line(0)
         classes: Pointer = self.line(1)

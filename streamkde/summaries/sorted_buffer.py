@@ -356,9 +356,18 @@ class SortedBuffer(Sample):
             slices: Index = max(cython.cast(cython.Py_ssize_t, held / slice_weight), 1)
             if points.size == 0 or x > points.table[0, points.size - 1]:
                 weight: float = slices * slice_weight
-                points.append(x, weight, weight - unit if slices > 1 else 0.0)
+                points.append(x, weight, weight - weight / self.count_of(x))
             k += slices
         return points
+
+    @cython.cfunc
+    def count_of(self, x: float) -> float:
+        """How many readings have a value that is held."""
+        if self.flat is not None:
+            return self.flat.table[4, self.flat.find(x)]
+        block: list[Atom] = self.blocks[self.block_of(x)]
+        atom: Atom = block[_place(block, x)]
+        return atom.count
 
     @cython.cfunc
     def radius_holding(self, x: float, weight: float) -> float:
