@@ -45,10 +45,10 @@ def draw_density(x: ArrayLike, height: ArrayLike, width: int = 60, lines: int = 
     xs, heights = xs[known], np.maximum(heights[known], 0)
     if not heights.any():
         return ""
-    edges = np.linspace(xs[0], xs[-1], width + 1)
-    columns = np.interp((edges[:-1] + edges[1:]) / 2, xs, heights)
-    np.maximum.at(columns, np.searchsorted(edges[1:-1], xs), heights)
-    eighths = np.rint(columns / columns.max() * 8 * lines).astype(int)
+    places, heights = (xs - xs[0]) / (xs[-1] - xs[0] or 1) * width, heights / heights.max()
+    columns = np.interp(np.arange(width) + 0.5, places, heights)
+    np.maximum.at(columns, np.searchsorted(np.arange(1, width), places), heights)
+    eighths = np.rint(columns * 8 * lines).astype(int)
     rows = [np.clip(eighths - 8 * line, 0, 8) for line in reversed(range(lines))]
     drawn = ["".join(BLOCKS[level] for level in row).rstrip() for row in rows]
     return "\n".join([*drawn, _axis(xs[0], xs[-1], width)])

@@ -107,7 +107,7 @@ def log_curves(lines: list[Line], x_name: str, description: str, width: int = 34
 def heat_map(
     rows: Sequence[int], x: Floats, heights: Floats, name_of: Callable[[int], str], x_name: str
 ) -> str:
-    """`heights[i]` is the density between the edges `x` after `rows[i]` rows, shaded against its own peak."""
+    """`heights[i]` is the density between the edges `x` after `rows[i]` rows."""
     chart = Chart((0, rows[-1]), x[[0, -1]].tolist(), 520)
     marks = sorted({round(share * rows[-1]) for share in (0.12, 0.5, 0.88)} - {0})
     chart.axes([(row, name_of(row)) for row in marks], linear_ticks(*chart.y), x_name)

@@ -104,7 +104,7 @@ class Comparison:
             if len(held):
                 self.compare(point, held)
         except NotComparable as reason:
-            point.not_compared.append(str(reason))
+            point.leave_out(str(reason))
         return point
 
     def _require_same_clock(self, seen: int, held: Held) -> None:

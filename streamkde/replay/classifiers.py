@@ -11,9 +11,10 @@ from scipy import special
 
 from streamkde.replay import experts, row_references
 from streamkde.replay.checking import FAINTEST, NotComparable
+from streamkde.replay.kinds import in_use
 from streamkde.replay.remembering import Held
 from streamkde.replay.results import Checkpoint, Curves
-from streamkde.replay.row_models import RowModel, Table
+from streamkde.replay.row_models import RowModel, Scaled, Table
 from streamkde.replay.rows import Rows
 from streamkde.replay.streams import Floats, Indices, Mask, Stream
 
@@ -21,21 +22,6 @@ from streamkde.replay.streams import Floats, Indices, Mask, Stream
 HISTORY_ROWS = 1500
 # As in scikit-learn and river, a probability of 0 costs much and not everything.
 LEAST_PROBABILITY = 1e-15
-
-
-class Scaled(RowModel):
-    """The remembered rows and each feature's unit, for the vote and the experts."""
-
-    def __init__(self, table: Table, widths: Mapping[Any, float]) -> None:
-        super().__init__(table)
-        self.scales = np.array([widths.get(name, np.nan) for name in table.names])
-        self.keep_complete()
-
-    def opinions(self, queries: Floats, features: list[int]) -> Floats:
-        table = self.table
-        x, scales = table.x[:, features], self.scales[features]
-        panel = experts.Experts(x, scales, table.held, table.classes, table.known)
-        return np.array([panel.opinions(query) for query in queries])
 
 
 class Classifier(Rows):
@@ -59,6 +45,9 @@ class Classifier(Rows):
     def present(self) -> Mask:
         return self.codes >= 0
 
+    def settings_in_use(self, group: int) -> Mapping[Any, float]:
+        return dict(in_use(self.model, "current_settings")[self.labels[group]])
+
     def feed(self, rows: slice) -> None:
         while self.has_history and rows.start < rows.stop:
             self.replay_history(rows.start)
@@ -80,7 +69,6 @@ class Classifier(Rows):
                     self.answerable += 1
                     self.loss -= math.log(max(posterior[label], LEAST_PROBABILITY))
             learn(row, label, **extras)
-        self.in_use.feed(rows)
 
     def replay_history(self, row: int) -> None:
         """Charge each expert for the row that comes next, as it stands before learning it."""
@@ -95,7 +83,7 @@ class Classifier(Rows):
         elif row and self.timeline.present[row] and len(held := self.timeline.held(row)):
             table = self.table(row, held)
             if table.comparing and self.codes[row] in table.members:
-                batch = Scaled(table, self.in_use.widths())
+                batch = Scaled(table, self.widths()[0])
                 opinions = batch.opinions(self.x[row : row + 1, batch.features], batch.features)
                 self.losses = experts.LOSS_KEPT * self.losses - np.log(opinions[0, self.codes[row]])
 
@@ -112,12 +100,8 @@ class Classifier(Rows):
         return table
 
     def batch(self, point: Checkpoint, table: Table) -> RowModel:
-        if self.density is not None:
-            return super().batch(point, table)
-        batch = Scaled(table, widths := self.in_use.widths())
-        if self.in_use.scaled:
-            self.compare_widths(point, table, widths)
-        if self.votes:
+        batch = super().batch(point, table)
+        if not isinstance(batch, Scaled) or self.votes:
             return batch
         batch.features = [j for j in batch.features if j in table.varying]
         self.says = experts.says_from_losses(self.losses)

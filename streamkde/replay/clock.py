@@ -90,7 +90,7 @@ class Clock:
         return [jump for jump in self.jumps if jump.last < rows]
 
     def stamps(self, rows: int) -> Floats:
-        """The stamps of the first so many rows on the present clock; NaN where they do not count."""
+        """The stamps of the first so many rows on the present clock; NaN where left out."""
         stamps = np.where(self.late[:rows], np.nan, self.times[:rows])
         jumps = self.jumps_by(rows)
         for jump in jumps:

@@ -1,4 +1,4 @@
-"""The default classifier from scratch: 23 experts, each with a say that follows its past loss."""
+"""The default classifier from scratch: 12 experts, each with a say that follows its past loss."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from scipy import optimize, special
 from streamkde.replay.remembering import Held
 from streamkde.replay.streams import Floats, Indices
 
-RUNGS = 10
+RUNGS = 9
 CONFIDENCES = np.array([0.25, 0.5, 1.0])
-EXPERTS = 2 * RUNGS + len(CONFIDENCES)
+EXPERTS = RUNGS + len(CONFIDENCES)
 TRUST = 0.4
 LOSS_KEPT = 0.998
 # Neighbouring rungs hardly differ, which costs a fitted mixture some digits.
@@ -20,7 +20,7 @@ FITTED_TOLERANCE = 1e-7
 
 
 class Experts:
-    """Laplace kernels on two ladders of bandwidths, and naive Bayes with heavy tails.
+    """Laplace kernels on a ladder of bandwidths, and naive Bayes with heavy tails.
 
     `x` holds the remembered rows' varying features, and `scales` the unit of each.
     """
@@ -38,24 +38,22 @@ class Experts:
         squares = self.members @ ((x - self.means[classes]) / self.sds) ** 2
         within = squares.sum(axis=0) / self.n
         between = np.clip(1 - within, 0, 1)
-        self.stretches = np.sqrt(between / (1.05 - between) + 1 / self.n)
+        self.stretches = np.sqrt(between / (1.05 - between) + 1 / self.n + 0.03)
         self.stretches *= x.shape[1] / (self.stretches.sum() or 1)
         usual = (within * self.n + 1) / (max(self.n - np.count_nonzero(self.sizes), 0) + 1)
         self.variances = (squares + 2 * usual) / (np.maximum(self.sizes - 1, 0) + 2)[:, None]
 
     def opinions(self, query: Floats) -> Floats:
         """A line for each class, and a column for each expert."""
-        gaps = np.abs(self.x - query) / self.scales / math.sqrt(max(len(query), 1))
-        found = []
-        for distances in (gaps.sum(axis=1), gaps @ self.stretches):
-            exponents = np.outer(distances - distances.min(), 2.0 ** np.arange(RUNGS))
-            found.append(self.members @ np.exp(-np.minimum(exponents, 230)))
+        distances = np.abs(self.x - query) @ (self.stretches / self.scales)
+        rates = 2.0 ** np.arange(1, RUNGS + 1) / math.sqrt(max(len(query), 1))
+        kernels = self.members @ np.exp(-np.outer(distances - distances.min(), rates).clip(max=230))
         scores = (query - self.anchor - self.means) / self.sds / np.sqrt(self.variances)
         # Student's t with 8 degrees of freedom, up to a constant.
         tails = np.minimum(np.log1p(scores**2 / 8), math.log(1e30))
         logs = -(4.5 * tails + 0.5 * np.log(self.variances)).sum(axis=1)
         logs = np.minimum(logs - logs[self.sizes > 0].max(), 0)
-        shares = np.hstack([*found, self.sizes[:, None] * np.exp(np.outer(logs, CONFIDENCES))])
+        shares = np.hstack([kernels, self.sizes[:, None] * np.exp(np.outer(logs, CONFIDENCES))])
         doubt = max(0.5 / (self.n + 1), 1e-3)
         return np.asarray((1 - doubt) * shares / shares.sum(axis=0) + doubt / len(shares))
 

@@ -14,7 +14,7 @@ import numpy as np
 from streamkde.feeds import LogOptions
 from streamkde.replay.checking import ONE_BY_ONE, Comparison
 from streamkde.replay.classifiers import Classifier
-from streamkde.replay.in_use import takes_rows
+from streamkde.replay.kinds import takes_rows
 from streamkde.replay.one_variable import Column, OneVariable
 from streamkde.replay.remembering import Forgetting
 from streamkde.replay.results import MEASURES, Checkpoint, Result, Run

@@ -2,91 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
-from streamkde.replay import references, rules
+from streamkde.replay import kinds, lag
 from streamkde.replay.checking import Comparison, ask, measure_density, relative
-from streamkde.replay.kernels import KERNELS
-from streamkde.replay.references import EXACT, Neighbours, Reference
+from streamkde.replay.references import EXACT, KernelSum, Neighbours, Reference
 from streamkde.replay.remembering import Forgetting, Held, Timeline
 from streamkde.replay.results import Checkpoint, Curves
 from streamkde.replay.sample import Sample, evenly
 from streamkde.replay.streams import Floats, Stream
 
-# Each kind of estimator, by a member that only it has.
-KINDS = {
-    "current_bandwidth": "kde",
-    "current_bin_width": "histogram",
-    "current_epsilon": "ball",
-    "current_k": "knn",
-    "band": "ecdf",
-    "sigma": "gaussian",
-    "alpha": "categorical",
-}
-SETTINGS = {kind: member for member, kind in KINDS.items() if member.startswith("current_")}
-# An automatic histogram keeps every value up to so many; then cells, which it may have to split.
+# An automatic histogram keeps so many values as they are, and then at most so many cells.
 EXACT_VALUES = 4096
-SPLIT_CELLS_TOLERANCE = 2e-2
+WHOLE_CELLS = 12_000
 LEVELS = np.array([0.01, 0.25, 0.5, 0.75, 0.99])
 
 
-def kind_of(density: Any) -> str:
-    for member, kind in KINDS.items():
-        if hasattr(density, member):
-            return kind
-    raise ValueError(
-        f"there is no batch reference for {type(density).__name__}: "
-        "name an estimator that it should equal, as in Check(mine, like=KDE())"
-    )
-
-
-def reference_for(like: Any, setting: Any, column: Floats, held: Held, sample: Sample) -> Reference:
-    """The batch estimate at a setting, with the tolerance that the estimator promises."""
-    match kind_of(like):
-        case "gaussian":
-            return references.Normal(sample, column, held)
-        case "histogram":
-            origin, smooth = getattr(like, "origin", 0.0), getattr(like, "smooth", 1)
-            return references.Binned(sample, setting, origin, smooth)
-        case "ball":
-            return references.KernelSum(sample, "rectangular", setting)
-        case "kde":
-            kernel = getattr(like, "kernel", "gaussian")
-            domain = getattr(like, "bounds", None), getattr(like, "period", None)
-            summed = references.KernelSum(sample, kernel, setting, *domain)
-            if not getattr(like, "exact", False):
-                summed.tolerance = 2e-2 if kernel == "rectangular" else 1e-3
-            return summed
-        case "knn":
-            return Neighbours(sample, setting * held.newest / held.total)
-        case "categorical":
-            return references.Masses(sample, like.alpha * held.newest / held.total)
-    return references.Empirical(sample)
-
-
-class Rule(NamedTuple):
-    choose: Callable[[Sample], list[float]]
-    turnover: float  # the share of the weight that may change between choices
-    tolerance: float
-
-
-def rule_of(like: Any) -> Rule | None:
-    """The batch rule behind a setting that is automatic."""
-    match kind_of(like):
-        case "histogram" if getattr(like, "bin_width", 0) is None:
-            return Rule(rules.bin_width, 1 / 8, 0.1)
-        case "ball" if getattr(like, "epsilon", 0) is None:
-            return Rule(rules.epsilon, 1 / 8, 0.1)
-        case "knn" if getattr(like, "k", 0) is None:
-            return Rule(rules.neighbours, 1 / 8, 0.02)
-        case "kde" if isinstance(name := getattr(like, "bandwidth", 0), str):
-            choose = partial(rules.bandwidth, rule=name)
-            return Rule(choose, 1 / 8, 0.2) if name == "auto" else Rule(choose, 1 / 128, 0.02)
-    return None
+def _outside(batch: Reference, x: Floats, levels: Floats) -> Floats:
+    """How far the batch cdf is from passing each level within rounding of its x."""
+    rounding = 8 * np.spacing(np.abs(x))
+    return np.maximum(batch.cdf(x - rounding) - levels, levels - batch.cdf(x + rounding))
 
 
 def _around(low: float, high: float, points: int) -> Floats:
@@ -106,7 +44,8 @@ class Column:
     def levels(self) -> Floats:
         """The edges of the bands in which the density is followed over time."""
         readings = evenly(self.values[self.timeline.present], 10_000)
-        return _around(*np.quantile(readings if len(readings) else [0.0], [0.002, 0.998]), 57)
+        low, high = np.quantile(readings if len(readings) else [0.0], [0.002, 0.998])
+        return _around(low, high, 57)
 
     def _remembered(self, seen: int) -> tuple[Held, Sample | None]:
         held = self.timeline.held(seen).unfaded()
@@ -131,11 +70,15 @@ def fit_lattice(plain: Neighbours, x: Floats, found: Floats) -> Neighbours:
 class OneVariable(Comparison):
     def __init__(self, model: Any, like: Any, stream: Stream, column: Column) -> None:
         super().__init__(model, like, stream, column.timeline)
-        self.column, self.kind, self.rule = column, kind_of(like), rule_of(like)
+        self.column, self.kind, self.rule = column, kinds.kind_of(like), lag.rule_of(like)
+        self.widest, self.narrowing = 0.0, 1.0
 
     def feed(self, rows: slice) -> None:
         values = self.column.values[rows]
         self.update(rows, values, values.tolist)
+        if self.kind == "histogram" and self.rule and rows.stop > EXACT_VALUES // 2:
+            self.widest = max(self.widest, width := self.setting())
+            self.narrowing = min(self.narrowing, width / self.widest if width > 0 else 1.0)
 
     def snapshot(self, seen: int) -> None:
         if self.kind in ("kde", "histogram", "gaussian") and hasattr(self.model, "cdf"):
@@ -146,8 +89,17 @@ class OneVariable(Comparison):
             self.history = [*rows, seen], x, np.vstack([heights, shares])
 
     def setting(self) -> Any:
-        member = SETTINGS.get(self.kind)
-        return member and getattr(self.model if hasattr(self.model, member) else self.like, member)
+        if self.rule:
+            return kinds.in_use(self.model, kinds.SETTINGS[self.kind])
+        return kinds.given_setting(self.like)
+
+    def has_whole_cells(self, seen: Floats, width: float) -> bool:
+        """Whether an automatic histogram has had no cause to split old cells, or to join any."""
+        if self.forgetting.windowed or len(values := np.unique(seen)) <= EXACT_VALUES:
+            return True
+        # Cells are 16 to 32 times as fine as the bins, which must be a whole number of them.
+        steady = self.forgetting == Forgetting() and 8 * self.narrowing > 1
+        return steady and int(np.count_nonzero(np.diff(values // (width / 32)))) < WHOLE_CELLS
 
     def compare(self, point: Checkpoint, held: Held) -> None:
         unfaded, sample = self.column.remembered(point.rows)
@@ -155,23 +107,24 @@ class OneVariable(Comparison):
         # Sums that are not rebuilt from a window keep a faded spike, and so must the reference.
         if self.kind != "gaussian" or self.forgetting.windowed:
             held = unfaded
-        point.setting = self.setting()
-        reference = reference_for(self.like, point.setting, self.column.values, held, sample)
+        point.setting = setting = self.setting()
+        if setting is not None and not 0 < setting < np.inf:
+            point.measure("setting", np.inf, EXACT)
+            return
+        batch = kinds.reference_for(self.like, setting, self.column.values, held, sample)
         seen = self.column.values[: point.rows][self.timeline.present[: point.rows]]
-        if self.kind == "histogram" and self.rule and not self.forgetting.windowed:
-            many = len(sample.values) > EXACT_VALUES or len(np.unique(seen)) > EXACT_VALUES
-            reference.tolerance = SPLIT_CELLS_TOLERANCE if many else EXACT
+        if self.kind == "histogram" and self.rule and not self.has_whole_cells(seen, setting):
+            batch.tolerance = kinds.SPLIT_CELLS_TOLERANCE
         # Forgotten readings are where a stale count would show.
         readings = np.concatenate([evenly(sample.values, 24), evenly(seen, 24)])
-        if reference.has_density:
-            reference = self.compare_density(point, reference, readings)
+        if batch.has_density:
+            batch = self.compare_density(point, batch, readings)
         if self.kind != "categorical":
-            dense = self.kind in ("kde", "ball")
-            self.compare_cdf(point, reference, readings[::6] if dense else evenly(seen, 2000))
-        if self.rule and len(sample.values) > 1:
-            self.compare_setting(point, held, self.rule)
+            costly = isinstance(batch, KernelSum)
+            self.compare_cdf(point, batch, readings[::6] if costly else evenly(seen, 2000))
+        point.batch_setting = lag.compare_setting(point, self.like, setting, self.column.remembered)
         if point.rows == len(self.stream):
-            self.curves = self.draw(reference)
+            self.curves = self.draw(batch)
 
     def compare_density(self, point: Checkpoint, batch: Reference, readings: Floats) -> Reference:
         grid = batch.grid()
@@ -185,7 +138,7 @@ class OneVariable(Comparison):
         expected = batch.pdf(x)
         defined = ~np.isnan(expected)
         if not defined.all():
-            point.not_compared.append("the k-NN density where one repeated value fills the ball")
+            point.leave_out(batch.undefined)
         if defined.any():
             spaced = int(defined[: len(grid)].sum())
             measure_density(point, found[defined], expected[defined], batch.tolerance, spaced)
@@ -196,44 +149,15 @@ class OneVariable(Comparison):
 
     def compare_cdf(self, point: Checkpoint, batch: Reference, x: Floats) -> None:
         if hasattr(self.model, "cdf"):
-            point.measure("cdf", np.abs(ask(self.model, "cdf", x) - batch.cdf(x)), batch.tolerance)
-        if hasattr(self.model, "quantile"):
-            # A quantile is right if the batch cdf passes its level within rounding of it.
-            found = ask(self.model, "quantile", LEVELS)
-            rounding = 8 * np.spacing(np.abs(found))
-            misses = [batch.cdf(found - rounding) - LEVELS, LEVELS - batch.cdf(found + rounding)]
+            found = ask(self.model, "cdf", x)
+            misses = np.abs(found - batch.cdf(x))
+            if isinstance(batch, KernelSum) and misses.max() > batch.tolerance:
+                # Far from 0, the rounding of x itself moves a narrow kernel's edge.
+                misses = _outside(batch, x, found)
             point.measure("cdf", misses, batch.tolerance)
-
-    def batch_settings(self, seen: int, rule: Rule) -> list[float]:
-        held, sample = self.column.remembered(seen)
-        if sample is None:
-            return []
-        if self.kind == "knn":
-            return [k * held.unit / held.newest for k in rule.choose(sample)]
-        kernel = getattr(self.like, "kernel", "gaussian")
-        found = rule.choose(sample) if len(sample.values) > 1 else []
-        return [value * KERNELS[kernel].canonical for value in found]
-
-    def compare_setting(self, point: Checkpoint, held: Held, rule: Rule) -> None:
-        """The setting must be the batch rule's, now or at a moment that it may still date from."""
-        closed = getattr(self.like, "period", None) or getattr(self.like, "bounds", None)
-        if closed:
-            point.not_compared.append("the bandwidth rule, between bounds or on a circle")
-            return
-        assert point.setting is not None
-        allowed = self.batch_settings(point.rows, rule)
-        point.batch_setting = allowed[0]
-        miss = float(relative(point.setting, np.array(allowed)).min())
-        few = len(held) < 5000
-        moments = self.timeline.lagging(point.rows, held, rule.turnover, 1000 if few else 24)
-        # The far ends first: on a steady drift the setting lies between them.
-        for moment in dict.fromkeys(moments[::-8] + moments):
-            if miss <= rule.tolerance:
-                break
-            allowed += self.batch_settings(moment, rule)
-            nearest = np.clip(point.setting, min(allowed), max(allowed))
-            miss = float(relative(point.setting, nearest))
-        point.measure("setting", miss, rule.tolerance)
+        if hasattr(self.model, "quantile"):
+            found = ask(self.model, "quantile", LEVELS)
+            point.measure("cdf", _outside(batch, found, LEVELS), batch.tolerance)
 
     def draw(self, batch: Reference) -> Curves:
         low, high = batch.sample.value_at(np.array([0.002, 0.998]))

@@ -43,6 +43,7 @@ class Reference:
 
     has_density = True
     tolerance = EXACT
+    undefined = ""  # where `pdf` is NaN
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
@@ -93,6 +94,8 @@ class Normal(Reference):
 
 
 class Binned(Reference):
+    undefined = "bins so far from 0 that rounding decides their edges"
+
     def __init__(self, sample: Sample, width: float, origin: float, smooth: int) -> None:
         super().__init__(sample)
         self.width, self.origin = width, origin
@@ -102,18 +105,21 @@ class Binned(Reference):
         window = np.where(np.abs(offsets) == smooth / 2, 0.5, 1.0) / smooth
         spread = np.outer(np.bincount(places, sample.shares), window)
         numbers, places = np.unique((bins[:, None] + offsets).ravel(), return_inverse=True)
-        self.bins = Sample(numbers, np.bincount(places, spread.ravel()), numbers * 0, sample.n)
+        shares = np.bincount(places, spread.ravel()).astype(float)
+        self.bins = Sample(numbers, shares, numbers * 0, sample.n)
 
     def bin_of(self, x: Floats) -> Floats:
         return np.floor((x - self.origin + edge_slack(x, abs(self.origin))) / self.width)
 
     def pdf(self, x: Floats) -> Floats:
-        return self.bins.share_within(self.bin_of(x), self.bin_of(x)) / self.width
+        number = self.bin_of(x)
+        shares = self.bins.share_within(number, number)
+        return np.where(np.abs(number) < 1e14, shares / self.width, np.nan)
 
     def cdf(self, x: Floats) -> Floats:
         number = self.bin_of(x)
         above = 1 - np.clip((x - self.origin) / self.width - number, 0, 1)
-        return self.bins.cdf(number) - above * self.bins.share_within(number, number)
+        return np.asarray(self.bins.cdf(number) - above * self.bins.share_within(number, number))
 
     def grid(self) -> Floats:
         numbers = np.unique(self.bins.values[:, None] + np.array([-0.5, 0.5, 1.5]))
@@ -173,7 +179,7 @@ class KernelSum(Reference):
             each = starts[few] + rank
             sums[few] += shares[each] * self.kernel.pdf((x[few] - values[each]) / self.bandwidth)
             rank += 1
-        return inside * sums / self.bandwidth
+        return np.asarray(inside * sums / self.bandwidth)
 
     def log_pdf(self, x: Floats) -> Floats:
         if self.kernel.reach == 1 or self.images is not self.sample:
@@ -191,7 +197,7 @@ class KernelSum(Reference):
 
     def cdf(self, x: Floats) -> Floats:
         below = [self._mass_below(point) for point in np.clip(x, self.low, self.high)]
-        return np.array(below) - self._mass_below(self.low)
+        return np.asarray(np.array(below) - self._mass_below(self.low))
 
     def _lattice(self, step: float) -> tuple[Floats, float, bool]:
         ends = [end for end in (self.low, self.high) if math.isfinite(end)]
@@ -223,6 +229,8 @@ class KernelSum(Reference):
 class Neighbours(Reference):
     """`share` is that of k readings. With a `step`, each value stands for that width."""
 
+    undefined = "the k-NN density where one repeated value fills the ball"
+
     def __init__(self, sample: Sample, share: float, step: float = 0.0) -> None:
         super().__init__(sample)
         self.share, self.step = min(share, 1.0), step
@@ -248,7 +256,6 @@ class Neighbours(Reference):
         return radius, share, highest - lowest
 
     def pdf(self, x: Floats) -> Floats:
-        """NaN where one repeated value fills the ball, which then has no width of its own."""
         radius, share, extent = self.ball(x)
         if self.step:
             return share / np.maximum(extent + self.step, 2 * radius - self.step)
@@ -259,7 +266,7 @@ class Neighbours(Reference):
 
     def grid(self) -> Floats:
         low, high = self.sample.value_at(np.array([0.005, 0.995]))
-        return low + (high - low) * (np.arange(-20, 220) + OFF_LATTICE) / 200
+        return np.asarray(low + (high - low) * (np.arange(-20, 220) + OFF_LATTICE) / 200)
 
 
 class Masses(Reference):
@@ -272,7 +279,7 @@ class Masses(Reference):
     def pdf(self, x: Floats) -> Floats:
         places = np.searchsorted(self.sample.values[:-1], x)
         shares = self.sample.shares[places] * (self.sample.values[places] == x)
-        return (shares + self.alpha) / (1 + self.alpha * self.kinds)
+        return np.asarray((shares + self.alpha) / (1 + self.alpha * self.kinds))
 
     def grid(self) -> Floats:
         return self.sample.values

@@ -95,7 +95,7 @@ class Held:
 
     @property
     def variance_divisor(self) -> float:
-        """As a share of the total: (n - 1) / n, with weights as repeats and decay as reliability."""
+        """Over the total weight: (n - 1) / n, with weights as repeats and decay as trust."""
         share = 1 - float(self.shares @ self.decay) / self.total
         return share if share > 1e-9 else 1.0
 
@@ -138,10 +138,15 @@ class Timeline:
                 decay[stamps[rows] <= latest - span + stamp_slack(latest, span)] = 0
         return Held(rows, self.weights[rows], decay).take(decay > 1e-150)
 
-    def lagging(self, seen: int, held: Held, turnover: float, most: int) -> list[int]:
-        """Up to `most` earlier moments, since which less than this share of the weight has come."""
-        # A window has lost as much as it gained, so the share is of a total that was larger.
-        newer = np.cumsum(held.shares[::-1])
-        oldest = held.rows[::-1][: np.searchsorted(newer, 1.1 * turnover / (1 - turnover)) + 2][-1]
-        moments = np.linspace(seen - 1, oldest, min(most, seen - oldest)).round().astype(int)
-        return [moment for moment in moments.tolist() if moment > 0]
+
+def lagging(seen: int, held: Held, turnover: float) -> list[int]:
+    """Earlier numbers of rows, since which less than this share of the weight has come.
+
+    The first few span the whole lag: on a steady drift, a setting lies between theirs.
+    """
+    # A window loses as much as it gains, so the share may be of a total that was larger.
+    lag = np.searchsorted(np.cumsum(held.shares[::-1]), 1.1 * turnover / (1 - turnover))
+    oldest = max(held.rows[::-1][: lag + 2][-1], 1)
+    most = min(1000 if len(held) < 5000 else 24, seen - oldest)
+    moments = np.linspace(oldest, seen - 1, most).round().astype(int).tolist()
+    return list(dict.fromkeys(moments[:: most // 4 + 1] + moments))

@@ -45,6 +45,9 @@ class Checkpoint:
         if tolerance is not None:
             self.tolerances[name] = tolerance
 
+    def leave_out(self, *reasons: str) -> None:
+        self.not_compared = list(dict.fromkeys([*self.not_compared, *reasons]))
+
     @property
     def exceeded(self) -> list[str]:
         """The distances that are past their tolerances."""

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from streamkde.replay import row_references
+from streamkde.replay import experts, row_references
 from streamkde.replay.checking import NotComparable
-from streamkde.replay.one_variable import kind_of, reference_for, rule_of
-from streamkde.replay.references import EXACT
+from streamkde.replay.kinds import SPLIT_CELLS_TOLERANCE, kind_of, reference_for
+from streamkde.replay.lag import rule_of
+from streamkde.replay.references import EXACT, Binned, Masses
 from streamkde.replay.remembering import Held
 from streamkde.replay.sample import Sample, centred, stand_in_width
 from streamkde.replay.streams import Floats, Indices
@@ -41,7 +42,7 @@ class Table:
 
     @cached_property
     def varying(self) -> list[int]:
-        return np.flatnonzero(np.fmax.reduce(self.x) > np.fmin.reduce(self.x)).tolist()  # type: ignore[no-any-return]
+        return np.flatnonzero(np.fmax.reduce(self.x) > np.fmin.reduce(self.x)).tolist()
 
     @property
     def comparing(self) -> bool:
@@ -81,7 +82,7 @@ class RowModel:
         self.features = kept
 
     def keep_complete(self) -> None:
-        gaps = np.isnan(self.table.x).any(axis=0)
+        gaps = np.asarray(np.isnan(self.table.x).any(axis=0))
         self.keep(lambda j: not gaps[j], "features with gaps, which a joint density fills in")
 
     def log_densities(self, queries: Floats, features: list[int]) -> Floats:
@@ -130,7 +131,7 @@ class Stored(RowModel):
         return np.linalg.solve(matrix, x.T).T, float(np.linalg.slogdet(matrix)[1])
 
     def of_class(self, group: int, rows: Indices, queries: Floats, features: list[int]) -> Any:
-        like, held, x = self.like, self.table.held, self.table.x[np.ix_(rows, features)]
+        like, held, x = self.like, self.table.held, self.table.x[rows][:, features]
         weights, found = held.weights[rows], []
         for query in queries:
             offsets, log_volume = self.offsets(x - query, features)
@@ -155,6 +156,21 @@ class Stored(RowModel):
         return found
 
 
+class Scaled(RowModel):
+    """The remembered rows and each feature's unit, for the vote and the experts."""
+
+    def __init__(self, table: Table, widths: Mapping[Any, float]) -> None:
+        super().__init__(table)
+        self.scales = np.array([widths.get(name, np.nan) for name in table.names])
+        self.keep_complete()
+
+    def opinions(self, queries: Floats, features: list[int]) -> Floats:
+        table = self.table
+        x, scales = table.x[:, features], self.scales[features]
+        panel = experts.Experts(x, scales, table.held, table.classes, table.known)
+        return np.array([panel.opinions(query) for query in queries])
+
+
 def kernel_of(like: Any) -> tuple[str, bool]:
     """The kernel's name, and whether it is spherical. A ball is a flat spherical kernel."""
     return getattr(like, "kernel", "rectangular"), getattr(like, "form", "") != "product"
@@ -173,7 +189,7 @@ class Normal(RowModel):
         self.keep(kept.__contains__, "collinear features, whose correlations are shrunk")
 
     def joint(self, rows: Indices, features: list[int]) -> tuple[Any, row_references.JointNormal]:
-        x = self.table.x[np.ix_(rows, features)]
+        x = self.table.x[rows][:, features]
         varies = np.ptp(x, axis=0) > 0
         return varies, row_references.JointNormal(x[:, varies], self.table.held.take(rows))
 
@@ -219,8 +235,10 @@ class Naive(RowModel):
         if len(sample.values) == 1 and has_own_width and self.table.comparing:
             return self.pinned(j, rows, queries)
         reference = reference_for(like, self.setting(group, j), x, held, sample)
-        if kind == "categorical":
-            reference.kinds = len(np.unique(x[~np.isnan(x)]))  # type: ignore[attr-defined]
+        if isinstance(reference, Masses):
+            reference.kinds = len(np.unique(x[~np.isnan(x)]))
+        if kind == "histogram" and rule_of(like) and len(sample.values) > 2000:
+            self.tolerance = max(self.tolerance, SPLIT_CELLS_TOLERANCE)
         if reference.tolerance > EXACT:
             self.tolerance = max(self.tolerance, ERROR_GROWTH * reference.tolerance)
         logs = reference.log_pdf(queries)
@@ -229,7 +247,7 @@ class Naive(RowModel):
         if kind == "categorical":
             return np.maximum(logs, LOG_ZERO)
         spread, values = self.table.pooled_sd(j), sample.values
-        if kind == "histogram" and like.bin_width:
-            values = like.origin + like.bin_width * (reference.bin_of(values) + 0.5)  # type: ignore[attr-defined]
+        if isinstance(reference, Binned) and like.bin_width:
+            values = like.origin + like.bin_width * (reference.bin_of(values) + 0.5)
         distances = np.array([np.abs(values - query).min() for query in queries])
         return np.where(np.isneginf(logs), LOG_ZERO - distances / spread - np.log(spread), logs)

@@ -48,7 +48,7 @@ def log_neighbour_density(offsets: Floats, weights: Floats, needed: float) -> fl
     radius = distance_holding(np.linalg.norm(offsets, axis=1), weights, needed)
     if not d or not radius:
         return math.nan if d else 0.0
-    return math.log(needed / weights.sum()) - log_ball_volume(d) - d * math.log(radius)
+    return float(math.log(needed / weights.sum()) - log_ball_volume(d) - d * math.log(radius))
 
 
 def vote(offsets: Floats, held: Held, classes: Indices, known: int, k: int) -> Floats:
@@ -58,8 +58,8 @@ def vote(offsets: Floats, held: Held, classes: Indices, known: int, k: int) -> F
     inside = held.weights * (squares < edge * (1 - TIE))
     tied = held.weights * (squares <= edge * (1 + TIE)) - inside
     votes = np.bincount(classes, inside + tied * max(needed - inside.sum(), 0) / tied.sum(), known)
-    votes += SPARE_VOTES * min(held.newest, needed) / known
-    return np.asarray(votes / votes.sum())
+    spare = SPARE_VOTES * min(held.newest, needed)
+    return np.asarray((votes + spare / known) / (votes.sum() + spare))
 
 
 class JointNormal:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from streamkde.replay import row_models, row_rules
+from streamkde.replay import lag, row_models, row_rules
 from streamkde.replay.checking import Comparison, NotComparable, measure_density, relative
-from streamkde.replay.in_use import InUse, density_of, parts_of
 from streamkde.replay.kernels import KERNELS
-from streamkde.replay.one_variable import kind_of
-from streamkde.replay.remembering import Forgetting, Held, Timeline
+from streamkde.replay.kinds import density_of, given_setting, in_use, kind_of, parts_of
+from streamkde.replay.remembering import Forgetting, Held, Timeline, lagging
 from streamkde.replay.results import Checkpoint, Curves
 from streamkde.replay.row_models import RowModel, Table
 from streamkde.replay.sample import Sample
@@ -31,7 +31,6 @@ class Rows(Comparison):
         super().__init__(model, like, stream, Timeline(stream, self.present(), Forgetting.of(like)))
         self.density = density_of(like)
         self.parts = parts_of(self.density, self.names)
-        self.in_use = InUse(self)
 
     def classes(self, stream: Stream) -> tuple[Indices, list[Any]]:
         """The number of each row's class, in order of appearance, and the classes."""
@@ -47,7 +46,6 @@ class Rows(Comparison):
     def feed(self, rows: slice) -> None:
         batch = dict(zip(self.names, self.x[rows].T, strict=True))
         self.update(rows, batch, lambda: self.dicts(self.x[rows]))
-        self.in_use.feed(rows)
 
     def table(self, seen: int, held: Held) -> Table:
         kinds = {kind_of(part) for part in self.parts}
@@ -56,16 +54,47 @@ class Rows(Comparison):
         known = int(self.codes[:seen][self.timeline.present[:seen]].max()) + 1
         return Table(self.names, self.x[held.rows], held, self.codes[held.rows], known)
 
+    def settings_in_use(self, group: int) -> Mapping[Any, float]:
+        return dict(in_use(self.model, "current_settings"))
+
+    def setting(self, group: int, j: int) -> Any:
+        if lag.rule_of(self.parts[j]):
+            return self.settings_in_use(group)[self.names[j]]
+        return given_setting(self.parts[j])
+
+    def recall(self, group: int, j: int, seen: int) -> tuple[Held, Sample | None]:
+        """One class's remembered readings of a feature."""
+        held = self.timeline.held(seen).unfaded()
+        held = held.take((self.codes[held.rows] == group) & ~np.isnan(self.x[held.rows, j]))
+        return held, Sample.of(self.x[:, j], held) if len(held) else None
+
+    def widths(self) -> tuple[Any, bool]:
+        """Each feature's unit of length, or a matrix; and whether these are automatic."""
+        owner = self.like if self.density is None else self.density
+        given = getattr(owner, "epsilon", getattr(owner, "bandwidth", None))
+        if hasattr(owner, "k") and not (owner.k is None if owner.scale is None else owner.scale):
+            given = 1.0
+        if given is None or isinstance(given, str):
+            return in_use(self.model, "current_scales"), True
+        return given if np.iterable(given) else dict.fromkeys(self.names, given), False
+
     def batch(self, point: Checkpoint, table: Table) -> RowModel:
         if self.parts:
-            return row_models.Naive(table, self.parts, self.in_use.setting)
+            naive = row_models.Naive(table, self.parts, self.setting)
+            # There is a rule to work out for each class and feature, so once will do.
+            for group in table.members if point.rows == len(self.stream) else ():
+                for j in (j for j in naive.features if lag.rule_of(self.parts[j])):
+                    recall = partial(self.recall, group, j)
+                    lag.compare_setting(point, self.parts[j], self.setting(group, j), recall)
+            return naive
         if hasattr(self.density, "covariance"):
             return row_models.Normal(table, bool(np.isnan(self.x[: point.rows]).any()))
-        widths = self.in_use.widths()
-        batch = row_models.Stored(table, self.density, widths, self.in_use.scaled)
-        if self.in_use.scaled:
+        widths, automatic = self.widths()
+        if automatic:
             self.compare_widths(point, table, widths)
-        return batch
+        if self.density is None:
+            return row_models.Scaled(table, widths)
+        return row_models.Stored(table, self.density, widths, automatic)
 
     def queries(self, batch: RowModel) -> Floats:
         x = batch.table.x[:, batch.features]
@@ -99,7 +128,7 @@ class Rows(Comparison):
     def compare(self, point: Checkpoint, held: Held) -> None:
         table = self.table(point.rows, held)
         batch = self.batch(point, table)
-        point.not_compared += batch.left_out
+        point.leave_out(*batch.left_out)
         queries = self.queries(batch)
         expected = self.expected(batch, queries, batch.features)
         defined = ~np.isnan(expected).reshape(len(queries), -1).any(axis=1)
@@ -113,7 +142,8 @@ class Rows(Comparison):
     def along_a_feature(self, batch: RowModel) -> Curves | None:
         for j in batch.features:
             if j in batch.table.varying and not (self.parts and hasattr(self.parts[j], "alpha")):
-                x = np.linspace(*np.nanquantile(batch.table.x[:, j], [0.005, 0.995]), 81)
+                low, high = np.nanquantile(batch.table.x[:, j], [0.005, 0.995])
+                x = np.linspace(low, high, 81)
                 found = self.found(x[:, None], [j], batch.table)
                 return self.draw(
                     str(self.names[j]), x, found, self.expected(batch, x[:, None], [j])
@@ -132,12 +162,12 @@ class Rows(Comparison):
             factor = row_rules.normal_factor(table.held.effective_n, d, rule, kernel, spherical)
             # These two rules may narrow a feature's kernel to a quarter, to follow its detail.
             finest, canonical = 0.25 if rule in ("auto", "sj") else 1.0, KERNELS[kernel].canonical
-        moments = self.timeline.lagging(point.rows, table.held, row_rules.TURNOVER, 300)
+        moments = [point.rows, *lagging(point.rows, table.held, row_rules.TURNOVER)]
         for j in table.varying:
             x, held = table.column(j)
             sd, width = row_rules.sd_of(x[held.rows], held), widths[self.names[j]]
             low, high = finest * factor * sd, factor * sd
-            for moment in dict.fromkeys([point.rows, *moments[::-16], *moments]):
+            for moment in moments:
                 if relative(width, np.clip(width, low, high)) <= SCALE_TOLERANCE:
                     break
                 earlier = self.timeline.held(moment).unfaded()

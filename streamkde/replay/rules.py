@@ -147,7 +147,7 @@ def _plug_in(sample: Sample, rule: str, least: float) -> list[float]:
         excess = -0.2 * np.log(2 * math.sqrt(math.pi) * sample.n * found) - logs
         falls = np.flatnonzero((excess[:-1] > 0) & (excess[1:] <= 0))
         exact = logs[falls] + (logs[1] - logs[0]) * excess[falls] / -np.diff(excess)[falls]
-        ends = [logs[:1][excess[:1] <= 0], exact, logs[-1:][excess[-1:] > 0]]
+        ends = [exact, logs[:1][excess[:1] <= 0], logs[-1:][excess[-1:] > 0]]
         # Where the equation all but holds, binning decides whether there is a root.
         nearly = logs[np.abs(excess) < 0.01] if rule == "auto" else logs[:0]
         roots = (step * np.exp(np.concatenate([*ends, nearly]))).tolist() + roots

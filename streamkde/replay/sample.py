@@ -23,7 +23,7 @@ def stand_in_width(value: float) -> float:
 
 def evenly(values: Floats, most: int) -> Floats:
     """At most so many of the values, evenly spaced from the first to the last."""
-    return values[np.linspace(0, len(values) - 1, min(most, len(values))).astype(int)]
+    return values.take(np.linspace(0, len(values) - 1, min(most, len(values))).astype(np.intp))
 
 
 def centred(x: Floats, shares: Floats) -> tuple[float, float, float]:
@@ -54,7 +54,7 @@ class Sample:
             values, repeats = np.unique(x, return_counts=True)
             return cls(values, repeats / len(x), repeats.astype(float), len(x))
         values, places, repeats = np.unique(x, return_inverse=True, return_counts=True)
-        shares = np.bincount(places, held.shares)
+        shares = np.bincount(places, held.shares).astype(float)
         return cls(values, shares, repeats.astype(float), held.effective_n)
 
     @cached_property

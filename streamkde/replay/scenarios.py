@@ -61,7 +61,11 @@ def _source(entry: dict[str, Any], folder: Path) -> Any:
     if sum(name in entry for name in SOURCES) != 1:
         raise ValueError(f"a replay needs just one of {', '.join(SOURCES)}")
     rows = entry.get("rows", 10_000)
-    if not 0 < rows <= MOST_READINGS or ("rows" in entry and "log" in entry):
+    if (
+        type(rows) is not int
+        or not 0 < rows <= MOST_READINGS
+        or ("rows" in entry and "log" in entry)
+    ):
         raise ValueError(f"rows is for a dataset or a truth, from 1 to {MOST_READINGS:,}")
     if "log" in entry:
         return folder / Path(entry["log"]).expanduser()

@@ -62,7 +62,7 @@ class Stream:
         if hasattr(data, "columns"):
             data = {name: data[name] for name in data.columns}
         elif not isinstance(data, Mapping):
-            rows = data if isinstance(data, np.ndarray) else list(data)
+            rows: Any = data if isinstance(data, np.ndarray) else list(data)
             if len(rows) and isinstance(rows[0], Record):
                 rows, stamps, classes, _ = zip(*rows, strict=True)
                 times = stamps if times is None and stamps[0] is not None else times

@@ -1,0 +1,114 @@
+"""Densities of rows, and classifiers."""
+
+import numpy as np
+import pytest
+from river import datasets, evaluate, metrics
+
+import streamkde as sk
+from streamkde.replay import Check, Stream, classifiers, replay
+from streamkde.specs import build_estimator
+
+ROW_DENSITIES = [
+    sk.MultivariateGaussian,
+    sk.MultivariateKDE,
+    sk.MultivariateEpsilonBall,
+    sk.MultivariateKNNDensity,
+]
+SPECS = [
+    "BayesClassifier",
+    "BayesClassifier(priors={a: 1, b: 2, c: 5})",
+    "KNNClassifier(k=4)",
+    "KNNClassifier(scale=False)",
+    "BayesClassifier(Gaussian(), priors=uniform)",
+    "BayesClassifier(Histogram())",
+    "BayesClassifier(Histogram(0.3))",
+    "BayesClassifier(EpsilonBall())",
+    "BayesClassifier(KNNDensity(k=3))",
+    "BayesClassifier(KDE())",
+    "BayesClassifier(Independent(KDE(exact=True), per_feature={state: Categorical(1)}))",
+    "BayesClassifier(MultivariateGaussian())",
+    "BayesClassifier(MultivariateKDE(biweight))",
+    "BayesClassifier(MultivariateEpsilonBall(0.2))",
+    "BayesClassifier(MultivariateKNNDensity())",
+    "Independent(Gaussian())",
+    "MultivariateGaussian",
+    "MultivariateKDE(laplace, scott, spherical)",
+    "MultivariateKDE(cosine, [[1, 0, 0], [0.5, 2, 0], [0, 0, 1]], features=[v, u, state])",
+    "MultivariateEpsilonBall",
+    "MultivariateKNNDensity(k=3)",
+]
+
+
+def labelled(n=150):
+    rng = np.random.default_rng(0)
+    classes = rng.integers(0, 3, n)
+    u = rng.normal(classes)
+    columns = {"u": u, "v": 5 * rng.normal(u), "state": rng.integers(0, 2, n) * (classes > 0)}
+    return Stream.of(columns, times=np.arange(n), labels=np.array(list("abc"))[classes].tolist())
+
+
+@pytest.mark.parametrize("forgetting", [{}, {"window": 40}, {"half_life": "30s"}], ids=str)
+def test_every_model_of_rows_converges(forgetting):
+    result = replay(labelled(), SPECS, checkpoints=3, **forgetting)
+    assert {run.verdict for run in result.runs} == {"ok"}, result
+
+
+def test_gaps_and_missing_labels_are_no_failure_and_are_reported():
+    stream = labelled()
+    stream.columns["v"][::9] = np.nan
+    stream.labels[5::20] = None
+    result = replay(stream, SPECS, checkpoints=3)
+    assert {run.verdict for run in result.runs} == {"ok"}, result
+    assert any("features with gaps" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("density", ROW_DENSITIES)
+def test_a_wrong_normalisation_is_caught(density):
+    class Inflated(density):
+        def pdf(self, x):
+            return 1.00001 * super().pdf(x)
+
+    assert replay(labelled(), Inflated(), checkpoints=1).runs[0].checkpoints[0].exceeded == [
+        "sup",
+        "l1",
+    ]
+
+
+def test_a_bandwidth_that_does_not_follow_its_rule_is_caught():
+    check = Check(sk.MultivariateKDE(bandwidth=3.0), like=sk.MultivariateKDE())
+    assert replay(labelled(), check, checkpoints=1).runs[0].checkpoints[0].exceeded == ["setting"]
+
+
+@pytest.mark.parametrize(
+    "spec", ["BayesClassifier", "KNNClassifier", "BayesClassifier(Gaussian())"]
+)
+def test_an_off_by_one_window_changes_the_posterior(spec):
+    check = Check(build_estimator(spec, window=21), like=build_estimator(spec, window=20))
+    assert replay(labelled(), check).runs[0].worst("posterior") > 1e-3
+
+
+@pytest.mark.parametrize("history_rows", [1500, 50])
+def test_the_default_classifier_is_checked_with_its_history_or_without(monkeypatch, history_rows):
+    class Overconfident(sk.BayesClassifier):
+        def predict_proba_one(self, x):
+            raised = {y: p**1.01 for y, p in super().predict_proba_one(x).items()}
+            return {y: p / sum(raised.values()) for y, p in raised.items()}
+
+    monkeypatch.setattr(classifiers, "HISTORY_ROWS", history_rows)
+    result = replay(labelled(), [sk.BayesClassifier(), Overconfident()], checkpoints=1)
+    assert [run.verdict for run in result.runs] == ["ok", "FAILED"]
+    assert any("past losses" in note for note in result.notes) == (history_rows < 150)
+
+
+def test_accuracy_is_that_of_progressive_validation():
+    rows = list(datasets.Bananas().take(300))
+    expected = evaluate.progressive_val_score(rows, sk.KNNClassifier(), metrics.Accuracy())
+    assert replay(rows, "KNNClassifier").runs[0].checkpoints[-1].accuracy == pytest.approx(
+        expected.get()
+    )
+
+
+def test_log_loss_leaves_out_classes_not_yet_seen():
+    rows = [({"x": 0.0}, "a"), ({"x": 9.0}, "b"), ({"x": 1.0}, "a")]
+    last = replay(rows, "KNNClassifier(k=1)").runs[0].checkpoints[-1]
+    assert (last.accuracy, last.log_loss) == pytest.approx((0.5, -np.log(1.05 / 1.1)))
