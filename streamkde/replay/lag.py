@@ -16,6 +16,10 @@ from streamkde.replay.remembering import Held, lagging
 from streamkde.replay.results import Checkpoint
 from streamkde.replay.sample import Sample
 
+# Up to 256 readings a choice stands while they grow by a quarter, to a fifth of the new total.
+FEW_READINGS = 320
+EARLY_TURNOVER = 1 / 6
+
 Recall = Callable[[int], tuple[Held, Sample | None]]
 
 
@@ -63,7 +67,8 @@ def compare_setting(point: Checkpoint, like: Any, setting: float, recall: Recall
         return None
     allowed = _batch_settings(like, rule, held, sample)
     miss = float(relative(setting, np.array(allowed)).min())
-    for moment in lagging(point.rows, held, rule.turnover):
+    turnover = EARLY_TURNOVER if len(held) < FEW_READINGS and rule.turnover > 0.1 else rule.turnover
+    for moment in lagging(point.rows, held, turnover):
         if miss <= rule.tolerance:
             break
         allowed += _batch_settings(like, rule, *recall(moment))

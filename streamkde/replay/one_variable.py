@@ -116,12 +116,13 @@ class OneVariable(Comparison):
         if self.kind == "histogram" and self.rule and not self.has_whole_cells(seen, setting):
             batch.tolerance = kinds.SPLIT_CELLS_TOLERANCE
         # Forgotten readings are where a stale count would show.
-        readings = np.concatenate([evenly(sample.values, 24), evenly(seen, 24)])
+        most = max(2_000_000 // len(sample.values), 24) if self.kind == "kde" else 20_000
+        readings = np.concatenate([evenly(sample.values, 24), evenly(seen, min(most, 20_000))])
         if batch.has_density:
             batch = self.compare_density(point, batch, readings)
         if self.kind != "categorical":
             costly = isinstance(batch, KernelSum)
-            self.compare_cdf(point, batch, readings[::6] if costly else evenly(seen, 2000))
+            self.compare_cdf(point, batch, evenly(sample.values, 8) if costly else evenly(seen, 2000))
         point.batch_setting = lag.compare_setting(point, self.like, setting, self.column.remembered)
         if point.rows == len(self.stream):
             self.curves = self.draw(batch)

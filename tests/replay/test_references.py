@@ -79,6 +79,6 @@ def test_the_improved_rule_finds_the_best_bandwidth_for_a_normal():
 )
 def test_the_named_rules_are_rs(shared_data, rule, method):
     table = pd.read_csv(shared_data / "reference_bandwidths.csv")
-    [expected] = table.query("dataset == 'galaxies' and method == @method")["bandwidth"]
+    [expected] = table.query("dataset == 'galaxies' and selector == @method")["bandwidth"]
     x = pd.read_csv(shared_data / "galaxies.csv")["velocity"].to_numpy(float)
     assert rules.bandwidth(sample_of(x), rule)[0] == pytest.approx(expected, rel=0.005)

@@ -33,7 +33,7 @@ SPECS = [
     "Independent(Gaussian())",
     "MultivariateGaussian",
     "MultivariateKDE(laplace, scott, spherical)",
-    "MultivariateKDE(cosine, [[1, 0, 0], [0.5, 2, 0], [0, 0, 1]], features=[v, u, state])",
+    "MultivariateKDE(cosine, [[1, 0, 0], [0.5, 2, 0], [0, 0, 1]], features=['v', 'u', 'state'])",
     "MultivariateEpsilonBall",
     "MultivariateKNNDensity(k=3)",
 ]
