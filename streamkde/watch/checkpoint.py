@@ -2,8 +2,9 @@
 
 import glob
 import os
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import streamkde as sk
 
@@ -20,13 +21,13 @@ class Checkpoint:
     def __init__(self, path: str, settings: dict[str, Any], interval: float):
         self.path, self._settings, self.interval = Path(path), settings, interval
 
-    def claim(self) -> dict[str, Any] | None:
-        """Become the file's only writer, and return what it holds, if it exists."""
+    def claim(self, held: ExitStack) -> dict[str, Any] | None:
+        """Be the file's only writer until `held` closes, and return any contents it has."""
         target = self.path.resolve()
         if not target.parent.is_dir():
             raise FileNotFoundError(f"--checkpoint: there is no folder {target.parent}")
         hidden = f".{target.name[:100]}"
-        self._lock(target.with_name(f"{hidden}.lock"))
+        self._lock(held.enter_context(target.with_name(f"{hidden}.lock").open("a")))
         # What `sk.save` was writing when an earlier watch was killed.
         for draft in target.parent.glob(f"{glob.escape(hidden)}.{'[0-9a-f]' * 8}.tmp"):
             draft.unlink()
@@ -46,15 +47,13 @@ class Checkpoint:
     def save(self, state: dict[str, Any]) -> None:
         sk.save({"format": FORMAT, "settings": self._settings, **state}, self.path)
 
-    def _lock(self, path: Path) -> None:
+    def _lock(self, file: TextIO) -> None:
         if os.name != "posix":
             return
         import fcntl
 
-        # Held until this object or the process is gone.
-        self._held = path.open("a")
         try:
-            fcntl.flock(self._held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise OSError(f"{self.path} is in use by another watch") from None
 

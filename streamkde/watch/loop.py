@@ -45,7 +45,7 @@ class Watch:
         with ExitStack() as cleanup:
             for number in (signal.SIGINT, signal.SIGTERM):
                 cleanup.callback(signal.signal, number, signal.signal(number, self._stop))
-            self._start()
+            self._start(cleanup)
             cleanup.callback(self._feed.close)
             cleanup.callback(self._output.close)
             # Before the feed is read, so that a broker's session is never one that nobody knows.
@@ -61,8 +61,8 @@ class Watch:
         # Only noted: a checkpoint must not hold half of a batch.
         self._stopping = True
 
-    def _start(self) -> None:
-        saved = self._checkpoint.claim() if self._checkpoint else None
+    def _start(self, cleanup: ExitStack) -> None:
+        saved = self._checkpoint.claim(cleanup) if self._checkpoint else None
         if saved:
             self._fleet.restore(saved)
             self._output.remark(f"resumed with {self._fleet.summary()}")

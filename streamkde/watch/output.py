@@ -1,8 +1,10 @@
 """Where events and remarks go when nobody is looking."""
 
+import io
 import os
 import stat
 import sys
+from contextlib import suppress
 from typing import TextIO
 
 from streamkde.terminal import printable
@@ -22,8 +24,10 @@ class Output:
 
     def sync(self) -> None:
         """Events must reach the disk before a checkpoint that will never raise them again."""
-        if self._stream is not None and stat.S_ISREG(os.fstat(self._stream.fileno()).st_mode):
-            os.fsync(self._stream.fileno())
+        # A stream in memory has no descriptor.
+        with suppress(io.UnsupportedOperation):
+            if self._stream is not None and stat.S_ISREG(os.fstat(self._stream.fileno()).st_mode):
+                os.fsync(self._stream.fileno())
 
     def remark(self, text: str) -> None:
         print(printable(text), file=sys.stderr, flush=True)

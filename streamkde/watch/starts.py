@@ -59,7 +59,7 @@ class Starts:
         elif _is_of_one_variable(entry):
             if len(columns) == 1:
                 found[columns[0]] = self._from_fitted(entry, columns[0], shared)
-        elif entry is not None and entry.quantile(0.5).keys() & columns:
+        elif entry is not None and set(entry.feature_names) & set(columns):
             found[WHOLE_ROW] = self._from_fitted(entry, WHOLE_ROW, shared)
         if found or self._fitted is None:
             return found or {WHOLE_ROW: self.fresh()}, None
