@@ -122,8 +122,8 @@ def measure_memory(folder: Path) -> None:
             shutil.copyfileobj(source, target)
     for path, rows in ((log, ROWS), (large, 10 * ROWS)):
         cost = run(*STREAMKDE, "fit", path, "--output", model)
-        checked_model(sk.load(model), rows)
         print(f"streamkde fit, {rows:,} rows: {cost} (target 300 MB)")
+        checked_model(sk.load(model), rows)
 
 
 def timed(work: Any, *arguments: Any, **keywords: Any) -> tuple[Any, float]:
@@ -150,7 +150,13 @@ def time_shards(folder: Path, count: int = 16, rows: int = 1_000_000) -> None:
         sk.fit([shard.path for shard in shards[:2]], scheduler=client)
         print(f"starting two workers, and a first shard each: {time.perf_counter() - start:.2f} s")
         merged, seconds = timed(sk.fit, folder, scheduler=client)
-    print(f"two workers: {seconds:.2f} s, L1 error {checked_model(merged, count * rows):.4f}")
+        print(f"two workers: {seconds:.2f} s, L1 error {checked_model(merged, count * rows):.4f}")
+        (small := folder / "small").mkdir()
+        for number in range(1000):
+            write_log(small / f"{number:04}.csv", 100, number * 100)
+        merged, seconds = timed(sk.fit, small, scheduler=client)
+    error = checked_model(merged, 100_000)
+    print(f"two workers, 1,000 shards of 100 rows: {seconds:.2f} s, L1 error {error:.4f}")
 
 
 SECTIONS = {"help": time_help, "fit": time_fit, "memory": measure_memory, "shards": time_shards}

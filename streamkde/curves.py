@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,14 @@ MOST_POINTS = 20_000
 class Marginal:
     """One feature of a density of rows, which leaves out the features missing from a query."""
 
-    def __init__(self, density: Any, feature: Any):
-        self.density, self.feature, self.n_samples = density, feature, density.n_samples
+    def __init__(self, density: Any, feature: Any, quantiles: Callable[[float], Any]):
+        self.density, self.feature, self._quantiles = density, feature, quantiles
 
     def pdf(self, x: ArrayLike) -> Any:
         return self.density.pdf({self.feature: x})
 
     def quantile(self, levels: Any) -> Floats:
-        return np.array([self.density.quantile(level)[self.feature] for level in levels])
+        return np.array([self._quantiles(level)[self.feature] for level in levels])
 
 
 def is_joint(model: Any) -> bool:
@@ -42,7 +43,9 @@ def is_classifier(model: Any) -> bool:
 
 def marginals(density: Any) -> dict[Any, Marginal]:
     """Each numeric feature of a model of rows."""
-    return {feature: Marginal(density, feature) for feature in density.quantile(0.5)}
+    # One call answers for all the features.
+    quantiles = cache(density.quantile)
+    return {feature: Marginal(density, feature, quantiles) for feature in quantiles(0.5)}
 
 
 def leaves(models: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:

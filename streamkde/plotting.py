@@ -9,16 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import streamkde
-from streamkde.curves import (
-    Marginal,
-    curve,
-    extent,
-    is_classifier,
-    is_joint,
-    leaves,
-    marginals,
-    title,
-)
+from streamkde.curves import curve, extent, is_classifier, is_joint, leaves, marginals, title
 from streamkde.terminal import printable
 
 if TYPE_CHECKING:
@@ -89,7 +80,7 @@ def plot(models: Any, ax: Axes | None = None, *, over: Any = None, **style: Any)
             _draw_contours(model, ax, ranges, own)
         else:
             ((feature, ends),) = ranges.items()
-            _draw_curve(Marginal(model, feature) if is_joint(model) else model, ax, ends, own)
+            _draw_curve(marginals(model)[feature] if is_joint(model) else model, ax, ends, own)
     for feature, set_label in zip(ranges, (ax.set_xlabel, ax.set_ylabel), strict=False):
         if feature is not None:
             set_label(_literal(feature))
@@ -110,7 +101,7 @@ def new_figure(models: Any) -> Figure:
     if not 0 < len(panels) <= MOST_PANELS:
         raise ValueError(
             f"a picture holds 1 to {MOST_PANELS} panels, and there are {len(panels):,}"
-            + ": pick some with --column or --key" * bool(panels)
+            + ": pick models with --column or --key, or features with sk.plot" * bool(panels)
         )
     across = min(len(panels), 3)
     down = -(-len(panels) // across)
