@@ -35,7 +35,7 @@ def linear_ticks(low: float, high: float, most: int = 5) -> Ticks:
     values = np.arange(math.ceil(low / step), math.floor(high / step) + 1) * step
     if digits > 7:
         values = values[:: max(len(values) - 1, 1)]
-    return [(value, f"{value + 0.0:,.{digits}g}") for value in values.tolist()]
+    return [(value, f"{value + 0.0:.{digits}g}") for value in values.tolist()]
 
 
 def power_ticks(low: float, high: float) -> Ticks:

@@ -122,7 +122,9 @@ class OneVariable(Comparison):
             batch = self.compare_density(point, batch, readings)
         if self.kind != "categorical":
             costly = isinstance(batch, KernelSum)
-            self.compare_cdf(point, batch, evenly(sample.values, 8) if costly else evenly(seen, 2000))
+            self.compare_cdf(
+                point, batch, evenly(sample.values, 8) if costly else evenly(seen, 2000)
+            )
         point.batch_setting = lag.compare_setting(point, self.like, setting, self.column.remembered)
         if point.rows == len(self.stream):
             self.curves = self.draw(batch)

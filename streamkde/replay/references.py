@@ -123,7 +123,7 @@ class Binned(Reference):
 
     def grid(self) -> Floats:
         numbers = np.unique(self.bins.values[:, None] + np.array([-0.5, 0.5, 1.5]))
-        return self.origin + self.width * numbers
+        return np.asarray(self.origin + self.width * numbers)
 
     def quadrature(self) -> Quadrature | None:
         distinct = np.abs(self.grid()).max() < 1e14 * self.width

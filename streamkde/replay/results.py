@@ -181,7 +181,9 @@ class Result:
             )
         if not self.converged:
             return "Did not converge: nothing could be compared"
-        return f"Converged: {verdicts.count('ok')} of {len(verdicts)} estimates match the batch"
+        partly = sum(run.verdict == "ok" and bool(run.not_compared) for run in self.runs)
+        matching = f"{verdicts.count('ok')} of {len(verdicts)} estimates match the batch"
+        return f"Converged: {matching}" + f" ({partly} compared only in part)" * bool(partly)
 
     @property
     def notes(self) -> list[str]:
