@@ -33,7 +33,8 @@ def is_stock(model: Any, method: str) -> bool:
 
 def ask(model: Any, method: str, points: Floats) -> Floats:
     """The answer at each point. A user's own method need take only one at a time."""
-    query = getattr(model, method)
+    # The densities of river itself are called, and have no `pdf`.
+    query = getattr(model, method, model)
     answers = query(points) if is_stock(model, method) else [query(x) for x in points.tolist()]
     return np.asarray(answers, float)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from river import proba
 
 import streamkde as sk
 from streamkde.replay import Check, Stream, replay
@@ -160,6 +161,10 @@ def test_nan_is_no_answer(density):
     result = replay(normal(), Broken(), checkpoints=1)
     assert not result.converged
     assert result.as_dict()["runs"][0]["checkpoints"][0]["distances"]["l1"] is None
+
+
+def test_rivers_own_gaussian_converges():
+    assert replay(normal(), proba.Gaussian(), checkpoints=2).converged
 
 
 def test_tolerances_can_be_given():
