@@ -20,6 +20,8 @@ from streamkde.replay.streams import Floats, Indices, Mask, Stream
 
 # The default classifier's whole history is worked out again, row by row, up to here.
 HISTORY_ROWS = 1500
+# For a row this many scales from all others, rounding decides what the narrow kernels say.
+WILD_DISTANCE = 1e3
 # As in scikit-learn and river, a probability of 0 costs much and not everything.
 LEAST_PROBABILITY = 1e-15
 
@@ -84,6 +86,8 @@ class Classifier(Rows):
             table = self.table(row, held)
             if table.comparing and self.codes[row] in table.members:
                 batch = Scaled(table, self.widths()[0])
+                gaps = (np.abs(table.x - self.x[row]) / batch.scales)[:, batch.features]
+                self.has_history = bool(gaps.sum(axis=1).min() < WILD_DISTANCE)
                 opinions = batch.opinions(self.x[row : row + 1, batch.features], batch.features)
                 self.losses = experts.LOSS_KEPT * self.losses - np.log(opinions[0, self.codes[row]])
 
@@ -113,7 +117,8 @@ class Classifier(Rows):
                 self.says = experts.says_that_fit(batch.opinions(queries, batch.features), found)
             batch.tolerance = experts.FITTED_TOLERANCE
             batch.left_out.append(
-                f"the default classifier's past losses, after {HISTORY_ROWS:,} rows or a gap "
+                f"the default classifier's past losses, after {HISTORY_ROWS:,} rows, a gap or "
+                "a wild reading "
                 "(its posterior was compared with the closest mixture of its experts)"
             )
         return batch

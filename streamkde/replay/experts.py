@@ -30,7 +30,7 @@ class Experts:
         # A line for each class, of weights in effective readings.
         self.members = (classes == np.arange(known)[:, None]) * (held.weights / held.unit)
         self.sizes = self.members.sum(axis=1)
-        self.anchor = x[-1]
+        self.anchor = np.median(x, axis=0)
         x = x - self.anchor
         mean = self.members.sum(axis=0) @ x / self.n
         self.sds = np.sqrt(self.members.sum(axis=0) @ (x - mean) ** 2 / self.n)

@@ -108,7 +108,9 @@ class Rows(Comparison):
         for k, j in enumerate(batch.features if self.parts else ()):
             # Between two rows there is no category, and bins are only good near the readings.
             blends[:, k] *= kind_of(self.parts[j]) not in ("categorical", "kde")
-        return np.asarray(one + blends * (other - one))
+        # On the way to a wild reading, rounding would decide which row is nearest.
+        reach = np.ptp(np.quantile(x, [0.05, 0.95], axis=0, method="nearest"), axis=0)
+        return np.asarray(one + blends * np.clip(other - one, -reach, reach))
 
     def expected(self, batch: RowModel, queries: Floats, features: list[int]) -> Floats:
         return batch.log_densities(queries, features)[:, 0]

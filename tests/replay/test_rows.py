@@ -74,6 +74,13 @@ def test_a_wrong_normalisation_is_caught(density):
     ]
 
 
+def test_a_wild_reading_is_no_failure():
+    stream = labelled()
+    stream.columns["u"][50] = 1e15
+    result = replay(stream, window=60, checkpoints=[51, 70, 100])
+    assert result.converged, result
+
+
 def test_a_bandwidth_that_does_not_follow_its_rule_is_caught():
     check = Check(sk.MultivariateKDE(bandwidth=3.0), like=sk.MultivariateKDE())
     assert replay(labelled(), check, checkpoints=1).runs[0].checkpoints[0].exceeded == ["setting"]
