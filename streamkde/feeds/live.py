@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import threading
 from typing import Any
 
@@ -13,10 +14,9 @@ from streamkde.feeds.records import Record
 BLOCK_SIZE = 1 << 20
 _PIPE_SIZE = 1 << 16
 _NOT_LINES = {
-    b"\x1f\x8b": "gzip data: unpack it first, as with zcat",
-    b"PAR1": "Parquet: export it as CSV",
-    b"\xff\xfe": "UTF-16: convert it to UTF-8",
-    b"\xfe\xff": "UTF-16: convert it to UTF-8",
+    rb"\x1f\x8b\x08": "gzip data: unpack it first, as with zcat",
+    rb"PAR1\x15": "Parquet: export it as CSV",
+    rb"\xff\xfe(.\0){2}|\xfe\xff(\0.){2}": "UTF-16: convert it to UTF-8",
 }
 
 
@@ -54,7 +54,7 @@ class Feed:
 
     def _read(self, data: bytes) -> list[Record]:
         for magic, kind in _NOT_LINES.items():
-            if self.reader.line == 0 and data.startswith(magic):
+            if self.reader.line == 0 and re.match(magic, data):
                 raise LogError(f"{self.reader.tally.source} is {kind}")
         return self.reader.feed(data)
 

@@ -71,6 +71,12 @@ def test_a_fitted_model_raises_an_alarm_at_once(model, options):
     assert (alarm["reading"], list(alarm["faults"])) == (2, ["flow"])
 
 
+@pytest.mark.parametrize("start", [b"\xff\xfe junk\nx\n", b"PAR1\n"])
+def test_an_odd_first_line_is_not_taken_for_another_format(tmp_path, start):
+    (tmp_path / "feed").write_bytes(start + b"1\n2\n3\n")
+    assert "readings: 3," in invoke("feed").stderr
+
+
 def test_a_sensor_that_the_model_lacks_is_named():
     sk.save({"b": fitted(10)}, "m.skde")
     assert "nothing that fits a " in invoke("log.csv", "--model=m.skde", "--by=site").stderr
@@ -104,6 +110,7 @@ def test_output_is_appended_to(tmp_path):
     [
         ("absent.csv", "absent.csv"),
         ("log.gz", "gzip"),
+        ("wide.csv", "UTF-16"),
         ("words.txt", "no readings"),
         ("log.csv --column=speed", "no column 'speed'"),
         ("log.csv --window=soon", "not a span"),
@@ -124,6 +131,7 @@ def test_output_is_appended_to(tmp_path):
 def test_bad_usage_names_its_cause_and_changes_no_file(tmp_path, arguments, cause):
     sk.save(sk.BayesClassifier(), "classifier.skde")
     (tmp_path / "log.gz").write_bytes(gzip.compress(b"x\n1\n"))
+    (tmp_path / "wide.csv").write_text("flow\n1\n", "utf-16")
     (tmp_path / "words.txt").write_text("no numbers\nat all\n")
     invoke("log.csv", "--checkpoint=c.skde")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
