@@ -33,6 +33,7 @@ class Equation:
 
     spectrum: Spectrum
     n: float
+    most_noise: float  # that the repeats within bins could explain
     floored: Flag  # the search starts at the data's resolution, not the grid's
 
     @cython.cfunc
@@ -114,6 +115,11 @@ class ImprovedSheatherJones(Equation):
         h: float = self.smallest_root(least, most)
         # Ties fool cross-validation, so a floor that is no root yields to any root.
         yields: Flag = h == least and self.floored
+        noise: float = self.spectrum.noise()
+        if noise * self.n > 1.5 and noise < max(yields / 256.0, self.most_noise):
+            # Readings that repeat inside bins are noisier than their number says.
+            self.n = 1.0 / noise
+            return self.solve(least, most)
         probe: float = 1.5 * h
         while 2.0 * probe < most:
             if self.log_excess(log(probe)) > 0.0:
@@ -152,31 +158,35 @@ def _solve(
     """Solve on a grid, and again on finer ones while the answer is too close to the step."""
     spread: float = points.spread(1.349)
     equation.n = points.n()
-    rate: float = equation.n**-0.2
-    most: float = OVERSMOOTHED * rate * min(points.sd(), 2.0 * spread)
+    most: float = OVERSMOOTHED * equation.n**-0.2 * min(points.sd(), 2.0 * spread)
     lattice: float = least / 0.75
+    if points.grain and points.tied_share() > 0.4:
+        equation.most_noise = min(
+            2.0 / max(equation.n * (1.0 - points.tied_share()), 1.0), 1 / 256.0
+        )
+    if points.grain and points.tied_share() < 0.9:
+        # Bins show nothing true at their own scale. If this floor binds, they will be split.
+        least = 2.0 * max(points.grain, lattice)
     if type(equation) is SheatherJones:
         # Ties stay ties, as in R.
         most, lattice = 4.0 * most, points.grain
     elif circular or high - low < INFINITY:
         # Terrell's bound rests on tails, which a closed domain does not have.
         most *= 2.0
-    # Bins show nothing true at their own scale. If this floor binds, they are about to be split.
-    least = max(least, 2.0 * points.grain)
     h: float = most
-    _: Index
-    for _ in range(40):
+    refinements: Index
+    for refinements in range(40):
         if not 1e-290 < spread < 1e305:
             break
-        equation.spectrum = Spectrum(points, spread, lattice, low, high, circular)
+        equation.spectrum = Spectrum(points, spread, lattice, low, high, circular, refinements > 0)
         step: float = equation.spectrum.step
         equation.floored = least >= step
         equation.prepare(spread / step)
         h = step * equation.solve(max(least / step, 1.0), most / step)
-        if h >= min(2.5 * step, most) or least >= step:
+        if h >= min(2.5 * step, most) or equation.floored:
             break
         most = min(most, 8.0 * step)
-        spread = min(h / rate, spread / 4.0)
+        spread /= 2.0 if h > 1.5 * step else 4.0
     return h
 
 
@@ -200,8 +210,14 @@ def choose_bandwidth(rule: str, points: Points, low: float, high: float, circula
         points.level_point_masses(0.1)
         h = _solve(SheatherJones(), points, least, -INFINITY, INFINITY, False)
     else:
-        most: float = 2.0 * OVERSMOOTHED * rate * points.sd()
+        most: float = (
+            2.0
+            * OVERSMOOTHED
+            * points.sd()
+            * max(rate, points.size**-0.2 if points.size > 16 else 0.0)
+        )
         points.level_point_masses(0.0)
+        points.count_repeats_once()
         if points.n() < FEWEST_FOR_PLUG_IN:
             h = OVERSMOOTHED * points.n() ** -0.2 * points.spread(1.349)
         elif points.size <= 5:

@@ -14,7 +14,7 @@ from streamkde.frames import numeric_columns, raw_columns
 from streamkde.inputs import number, weight, weight_array
 from streamkde.learner import Learner
 from streamkde.summaries.base import Summary
-from streamkde.summaries.counts import category
+from streamkde.summaries.counts import category, category_code
 from streamkde.summaries.row_summary import RowSummary
 
 # Rows that are worked on together, few enough to stay in the cache.
@@ -32,7 +32,7 @@ class Batch:
     block: Matrix
 
     def __init__(self, summary: RowSummary, rows: Any, order: Any, learning: Flag) -> None:
-        columns, self.size = raw_columns(rows, order)
+        columns, self.size = raw_columns(rows, order, summary.categories is None)
         if not learning:
             columns = {name: columns[name] for name in columns if name in summary.columns}
         self.categories = {
@@ -42,7 +42,9 @@ class Batch:
         }
         self.columns = numeric_columns(columns, self.categories)
         for name, values in self.categories.items():
-            self.columns[name] = np.array([NAN if v is None else hash(v) for v in values], float)
+            self.columns[name] = np.array(
+                [NAN if v is None else category_code(v) for v in values], float
+            )
 
     @cython.cfunc
     def stride(self, summary: RowSummary) -> Index:

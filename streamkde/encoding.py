@@ -6,7 +6,6 @@ import datetime as dt
 import functools
 import inspect
 import math
-import random
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from fractions import Fraction
@@ -19,12 +18,6 @@ import streamkde
 from streamkde.state import Stateful, saved_fields
 
 ARRAY_KINDS = "biufMmSU"
-
-
-def _generator(state: Any) -> random.Random:
-    generator = random.Random(0)
-    generator.setstate(state)
-    return generator
 
 
 # For each tag: the type, a simpler value that stands for it, and the way back.
@@ -48,7 +41,6 @@ SIMPLER: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
         lambda x: [x.days, x.seconds, x.microseconds],
         lambda x: dt.timedelta(*x),
     ),
-    "random": (random.Random, random.Random.getstate, _generator),
 }
 
 

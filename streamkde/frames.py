@@ -18,13 +18,20 @@ def _values(series: Any) -> Any:
     return np.fromiter(series.to_list(), object, len(series))
 
 
-def raw_columns(rows: Any, names: Any = None) -> tuple[dict[Any, Any], int]:
+def raw_columns(rows: Any, names: Any, numeric: bool) -> tuple[dict[Any, Any], int]:
     """The columns of a frame, a dict of columns, a list of dicts or a 2-D array, and their size.
 
-    An array's columns take `names`, or else their numbers.
+    An array's columns take `names`, or else their numbers. `numeric` says that none is categorical.
     """
     frame = nw.from_native(rows, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
+        # One conversion costs less than one a column, until it has much to copy.
+        if (
+            numeric
+            and 0 < len(frame) <= 50_000
+            and (array := frame.to_numpy()).dtype.kind in "fiub"
+        ):
+            return dict(zip(frame.columns, array.T, strict=True)), len(frame)
         return {series.name: _values(series) for series in frame.iter_columns()}, len(frame)
     if isinstance(rows, Mapping):
         columns = {name: as_array(values) for name, values in rows.items()}

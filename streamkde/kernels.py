@@ -7,9 +7,10 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, M_PI, erfc, exp, fabs, log, sin, sqrt
+from cython.cimports.libc.math import INFINITY, M_PI, copysign, erfc, exp, fabs, log, sin, sqrt
 
 from streamkde.c_types import Flag, Index, Pointer
+from streamkde.dice import Dice
 from streamkde.state import Stateful
 from streamkde.vectors import decay, decay_within_range
 
@@ -56,22 +57,22 @@ class Kernel(Stateful):
         return 1.0
 
     @cython.cfunc
-    def draw(self, rng: Any) -> float:
-        return self.draw_radius(rng, 1) * (1.0 if rng.random() < 0.5 else -1.0)
+    def draw(self, rng: Dice) -> float:
+        return copysign(self.draw_radius(rng, 1), rng.uniform() - 0.5)
 
     @cython.cfunc
-    def draw_radius(self, rng: Any, dimensions: Index) -> float:
+    def draw_radius(self, rng: Dice, dimensions: Index) -> float:
         """The distance from the centre of a draw from the spherical kernel."""
         while True:
             # A Beta(d, 2) proposal, or Beta(d, 1) under an edge, follows r^(d-1) K(r) closely.
-            radius: float = rng.random() ** (1.0 / dimensions)
+            radius: float = rng.uniform() ** (1.0 / dimensions)
             ceiling: float = 1.0
             if not self.has_edge:
-                radius *= rng.random() ** (1.0 / (dimensions + 1))
+                radius *= rng.uniform() ** (1.0 / (dimensions + 1))
                 ceiling = 2.0 * (1.0 - radius)
             height: float = radius
             self.shape(cython.address(height), 1, 0.0)
-            if rng.random() * ceiling <= height:
+            if rng.uniform() * ceiling <= height:
                 return radius
 
     @cython.cfunc
@@ -205,10 +206,13 @@ class Normal(Kernel):
         return sqrt(2.0 * drop)
 
     @cython.cfunc
-    def draw_radius(self, rng: Any, dimensions: Index) -> float:
-        if dimensions == 1:
-            return sqrt(-2.0 * log(1.0 - rng.random())) * sin(M_PI * rng.random())
-        return sqrt(rng.gammavariate(dimensions / 2.0, 2.0))
+    def draw_radius(self, rng: Dice, dimensions: Index) -> float:
+        square: float = 0.0
+        _: Index
+        for _ in range(dimensions):
+            z: float = rng.normal()
+            square += z * z
+        return sqrt(square)
 
     @cython.cfunc
     def log_radial_mass(self, dimensions: Index) -> float:
@@ -245,8 +249,12 @@ class Laplace(Kernel):
         return drop
 
     @cython.cfunc
-    def draw_radius(self, rng: Any, dimensions: Index) -> float:
-        return float(rng.gammavariate(dimensions, 1.0))
+    def draw_radius(self, rng: Dice, dimensions: Index) -> float:
+        radius: float = 0.0
+        _: Index
+        for _ in range(dimensions):
+            radius -= log(rng.uniform())
+        return radius
 
     @cython.cfunc
     def log_radial_mass(self, dimensions: Index) -> float:

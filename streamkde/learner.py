@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-import random
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from cython.cimports.libc.math import NAN
 from river.base import Base
 
+from streamkde.dice import Dice
 from streamkde.forgetting import Memory
 from streamkde.state import Stateful, saved_fields
 from streamkde.summaries.base import Summary
@@ -32,7 +32,7 @@ def _comparable(setting: Any) -> Any:
 @cython.cclass
 class Learner(Stateful):
     _memory: Memory
-    _random: Any
+    _dice: Dice | None
 
     @cython.cfunc
     def _summary(self) -> Summary:
@@ -53,12 +53,12 @@ class Learner(Stateful):
         return times
 
     @cython.cfunc
-    def _generator(self) -> Any:
+    def _generator(self) -> Dice:
         if self._summary().count == 0:
             raise ValueError("there is nothing to sample: no reading is remembered")
-        if self._random is None:
-            self._random = random.Random(getattr(self, "seed", None))
-        return self._random
+        if self._dice is None:
+            self._dice = Dice(getattr(self, "seed", None))
+        return self._dice
 
     def _settings(self) -> dict[str, Any]:
         names = [name for name in inspect.signature(type(self)).parameters if name != "seed"]

@@ -123,26 +123,25 @@ class Points:
         return min(sd, robust) if robust > 0.0 else sd
 
     @cython.cfunc
-    def resolution(self) -> float:
-        """The usual gap between neighbouring values: a quantised sensor's step.
+    def sample_gaps(self, gaps: Pointer) -> Index:
+        """Put up to GAPS_SAMPLED gaps between neighbours in order, and count them.
 
-        It is a median in which a gap counts as the lighter of its ends, so that neither a point
-        mass nor a sparse tail decides it.
+        A gap counts as the lighter of its ends, so that neither a point mass nor a sparse tail
+        has much say. There are none where a few wide bins hold nearly all the weight.
         """
-        if self.grain > 0.0 and self.tied_share() < 0.25:
-            return self.grain
         values: Pointer = self.row(0)
         weights: Pointer = self.row(1)
-        stride: float = 0.0
+        lighter: Pointer = self.row(3)
         i: Index
         for i in range(self.size - 1):
-            stride += min(weights[i], weights[i + 1])
-        stride /= GAPS_SAMPLED
-        gaps = cython.declare(cython.double[32])
+            lighter[i] = min(weights[i], weights[i + 1])
+        stride: float = add_up(lighter, self.size - 1) / GAPS_SAMPLED
+        if self.grain and stride * GAPS_SAMPLED < 0.1 * self.total and self.tied_share() < 0.25:
+            return 0
         held: Index = 0
         due: float = 0.499 * stride
         for i in range(self.size - 1):
-            due -= min(weights[i], weights[i + 1])
+            due -= lighter[i]
             while due < 0.0 and held < GAPS_SAMPLED:
                 place: Index = held
                 while place > 0 and gaps[place - 1] > values[i + 1] - values[i]:
@@ -151,7 +150,28 @@ class Points:
                 gaps[place] = values[i + 1] - values[i]
                 held += 1
                 due += stride
-        return float(gaps[(held - 1) // 2]) if held else 0.0
+        return held
+
+    @cython.cfunc
+    def resolution(self) -> float:
+        """The median gap between neighbouring values: a quantised sensor's step."""
+        gaps = cython.declare(cython.double[32])
+        held: Index = self.sample_gaps(gaps)
+        return float(gaps[(held - 1) // 2]) if held else self.grain
+
+    @cython.cfunc
+    def count_repeats_once(self) -> None:
+        """Off a lattice, equal values are one reading that was held or logged again."""
+        if self.grain or self.tied_share() < 0.1:
+            return
+        gaps = cython.declare(cython.double[32])
+        held: Index = self.sample_gaps(gaps)
+        i: Index
+        for i in range(held - held // 4):
+            if gaps[i + held // 4] < 1.05 * gaps[i]:
+                return
+        weights: Pointer = self.row(1)
+        self.unit = max(self.unit, dot(weights, weights, self.size) / self.total)
 
     @cython.cfunc
     def narrowest_bandwidth(self) -> float:

@@ -42,7 +42,14 @@ class Spectrum:
     frequencies: Vector  # squared, ascending, followed by as many powers
 
     def __init__(
-        self, points: Points, spread: float, lattice: float, low: float, high: float, circular: Flag
+        self,
+        points: Points,
+        spread: float,
+        lattice: float,
+        low: float,
+        high: float,
+        circular: Flag,
+        refined: Flag,
     ) -> None:
         """`low` and `high` are the ends of the domain: mirrors, or the seam of a circle."""
         self.step = spread / min(max(2.0 * sqrt(points.n()), 16.0), 256.0)
@@ -56,7 +63,8 @@ class Spectrum:
         mirrored: Flag = not circular and (low > -INFINITY or high < INFINITY)
         length *= 1 + mirrored
         size: Index = 64
-        while size * self.step < length and size < min(48.0 * sqrt(points.n()), LARGEST_GRID):
+        most: float = LARGEST_GRID if refined else min(48.0 * sqrt(points.n()), LARGEST_GRID)
+        while size * self.step < length and size < most:
             size *= 2
         if size * self.step * 4 < length:
             mirrored = False
@@ -126,6 +134,19 @@ class Spectrum:
             self.frequencies[160 + self.bands] = 2.0 * power / size
             self.bands += 1
             first = stop
+
+    @cython.cfunc
+    def noise(self) -> float:
+        """The power at fine scales, which is 1 / n for n independent readings."""
+        top: float = self.frequencies[max(self.bands - 1, 0)]
+        power: float = 0.0
+        extent: float = 1e-300
+        i: Index
+        for i in range(1, self.bands - 1):
+            if top / 64.0 < self.frequencies[i] < top / 9.0:
+                power += self.frequencies[160 + i] / self.frequencies[i] ** 2
+                extent += 0.5 * (sqrt(self.frequencies[i + 1]) - sqrt(self.frequencies[i - 1]))
+        return M_PI * power / extent
 
     @cython.cfunc
     def roughness(self, order: Index, variance: float) -> float:

@@ -41,6 +41,16 @@ def scrambled(x: float) -> Bits:
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
+def just_above(x: float) -> float:
+    """The next double, as `nextafter` gives it at several times the cost."""
+    bits: Bits = bits_of(x + 0.0)
+    bits += (0.0 <= x < INFINITY) - (x < 0.0)
+    memcpy(cython.address(x), cython.address(bits), 8)
+    return x
+
+
+@cython.cfunc
 def start_of(values: Input, start: Index, n: Index) -> Pointer:
     """A pointer for reading n of a caller's values."""
     if start + n > values.shape[0]:

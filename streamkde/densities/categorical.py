@@ -41,12 +41,16 @@ class Discrete(Learner):
 
     def update_many(self, xs: Any, w: Any = None, t: Any = None) -> None:
         """Learn a sequence of values. If any is refused, none is learned."""
-        values = [category(x, "a value") for x in (xs.tolist() if hasattr(xs, "tolist") else xs)]
+        given = xs.tolist() if hasattr(xs, "tolist") else xs
+        values = [category(x, "a value") for x in given]
         weights = weight_array(w, len(values))
         times = None
         if self._memory.timed:
             times = self._times(t, np.array([value is not None for value in values], bool))
         i: Index
+        if weights is None and not self._memory.forgets and self._memory.recent is None:
+            self._memory.n_missing += self._counts.add_many(values)
+            return
         for i in range(len(values)):
             self._memory.record(
                 self._counts,

@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, log, nextafter
+from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, log
 from river.proba.base import ContinuousDistribution
 
 from streamkde.densities.kernel_sum import KernelSum
@@ -16,6 +16,7 @@ from streamkde.inputs import positive, rounding_slack
 from streamkde.kernels import kernel_named
 from streamkde.points import Points
 from streamkde.summaries.sorted_buffer import SortedBuffer
+from streamkde.vectors import just_above
 
 
 @cython.final
@@ -48,7 +49,7 @@ class BallEstimate(KernelSum):
         if self.count == 0 or fabs(x) == INFINITY:
             return 0.0
         reach: float = self.bandwidth + rounding_slack(x, self.bandwidth)
-        return self.store.weight_between(x - reach, nextafter(x + reach, INFINITY)) / self.total
+        return self.store.weight_between(x - reach, just_above(x + reach)) / self.total
 
     @cython.cfunc
     def pdf(self, x: float) -> float:

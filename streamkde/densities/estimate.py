@@ -9,6 +9,7 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, NAN, ceil, exp, fabs, log
 
 from streamkde.c_types import Flag, Index, Pointer, Vector
+from streamkde.dice import Dice
 from streamkde.summaries.base import Summary
 
 
@@ -45,6 +46,11 @@ class Estimate(Summary):
         raise NotImplementedError
 
     @cython.cfunc
+    def quantiles(self, levels: Any) -> Any:
+        """Those of an array, if there is a quicker way than one by one."""
+        return None
+
+    @cython.cfunc
     def extra(self, x: float) -> float:
         """The query that is particular to the estimator, such as `radius`."""
         raise NotImplementedError
@@ -60,8 +66,8 @@ class Estimate(Summary):
         raise NotImplementedError
 
     @cython.cfunc
-    def draw(self, rng: Any) -> float:
-        return self.quantile(1.0 - rng.random())
+    def draw(self, rng: Dice) -> float:
+        return self.quantile(rng.uniform())
 
     @cython.cfunc
     def modes(self) -> list[float]:
@@ -96,8 +102,10 @@ class Estimate(Summary):
                 step = 1
             step = self.add_many(xs + done, step)
             self.tally(step)
-            self.settle()
             done += step
+            self.superseded = n - done > 2.0 * self.interval * self.total + 1.0
+            self.settle()
+            self.superseded = False
 
     @cython.cfunc
     def invert_cdf(self, q: float, x: float, low: float, high: float, scale: float) -> float:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from statistics import NormalDist
+from typing import Any
 
 import cython
-from cython.cimports.libc.math import INFINITY, erfc, exp, fabs, log, sqrt
+from cython.cimports.libc.math import erfc, exp, fabs, log, sqrt
 from river.proba.base import ContinuousDistribution
+from scipy import special
+from scipy.special.cython_special import ndtri
 
 from streamkde.c_types import Flag, Index, Pointer
 from streamkde.densities.estimate import Estimate
 from streamkde.densities.univariate import Univariate
+from streamkde.dice import Dice
 from streamkde.forgetting import HalfLife, Window
 from streamkde.points import spike_width
 from streamkde.summaries.base import Summary
 from streamkde.summaries.moments import Moments
-
-normal_quantile = NormalDist().inv_cdf
 
 
 @cython.final
@@ -122,10 +123,17 @@ class NormalEstimate(Estimate):
     @cython.cfunc
     def quantile(self, q: float) -> float:
         self.ready(1)
-        if q == 0.0 or q == 1.0:
-            return INFINITY if q else -INFINITY
-        z: float = normal_quantile(q)
+        z: float = ndtri(q)
         return self.moments.mean + z / self.per_sigma
+
+    @cython.cfunc
+    def quantiles(self, levels: Any) -> Any:
+        self.ready(1)
+        return self.moments.mean + special.ndtri(levels) / self.per_sigma
+
+    @cython.cfunc
+    def draw(self, rng: Dice) -> float:
+        return self.moments.mean + rng.normal() / self.per_sigma
 
     @cython.cfunc
     def distance(self, x: float) -> float:

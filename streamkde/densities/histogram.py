@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, nextafter
+from cython.cimports.libc.math import INFINITY, NAN, fabs, floor
 from river.proba.base import ContinuousDistribution
 
 from streamkde.c_types import Flag, Index, Pointer, Vector
@@ -17,7 +17,7 @@ from streamkde.inputs import number, positive, rounding_slack, whole
 from streamkde.points import Points
 from streamkde.summaries.bins import Bins
 from streamkde.summaries.sample import Sample
-from streamkde.vectors import Scratch
+from streamkde.vectors import Scratch, just_above
 
 scratch = cython.declare(Scratch, Scratch(2))
 SLACK = cython.declare(cython.double, rounding_slack(1.0, 0.0))
@@ -88,11 +88,11 @@ class HistogramEstimate(SampledEstimate):
             size: Index = min(65536, n - done)
             i: Index
             origin: float = self.origin
-            for i in range(size):
-                block[i] = _offset(xs[done + i], origin)
             width: float = self.width
-            for i in range(0 if self.automatic else size):
-                block[i] = _floor(block[i] / width)
+            automatic: Flag = self.automatic
+            for i in range(size):
+                offset: float = _offset(xs[done + i], origin)
+                block[i] = offset if automatic else _floor(offset / width)
             done += SampledEstimate.add_many(self, block, size)
         return done
 
@@ -157,8 +157,10 @@ class HistogramEstimate(SampledEstimate):
         It adds up `before` times what lands below the centre bin, and `inside` times what lands
         in it.
         """
+        if self.smooth == 1.0:
+            return inside * sample.weight_between(bin_number, just_above(bin_number))
         half: float = floor(self.smooth / 2.0)
-        top: float = nextafter(bin_number + half, INFINITY)
+        top: float = just_above(bin_number + half)
         n: Index = sample.gather(bin_number - half, top, bin_number, -1.0, scratch)
         found: float = 0.0
         i: Index

@@ -6,14 +6,15 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, exp, fabs, floor, ilogb, log, log1p, nextafter
+from cython.cimports.libc.math import INFINITY, exp, fabs, floor, ilogb, log, log1p
 
 from streamkde.c_types import Flag, Index, Pointer
 from streamkde.densities.sampled import SampledEstimate
+from streamkde.dice import Dice
 from streamkde.inputs import rounding_slack
 from streamkde.kernels import Kernel
 from streamkde.summaries.sample import Sample
-from streamkde.vectors import Scratch, dot
+from streamkde.vectors import Scratch, dot, just_above
 
 # No Python code runs between filling and reading it, so every estimator can share it.
 scratch = cython.declare(Scratch, Scratch(2))
@@ -173,9 +174,9 @@ class KernelSum(SampledEstimate):
         """The weight that the kernels put below x, on the open line."""
         sample: Sample = self.sample()
         radius: float = self.reach() + sample.width
-        low: float = min(x - radius, nextafter(x, -INFINITY))
+        low: float = min(x - radius, -just_above(-x))
         mass: float = sample.weight_between(-INFINITY, low)
-        high: float = max(x + radius, nextafter(x, INFINITY))
+        high: float = max(x + radius, just_above(x))
         n: Index = sample.gather(low, high, x, 1.0 / self.bandwidth, scratch)
         shares: Pointer = scratch.row(0, n)
         i: Index
@@ -229,7 +230,7 @@ class KernelSum(SampledEstimate):
         return self.invert_cdf(q, guess, low, high, self.bandwidth)
 
     @cython.cfunc
-    def draw(self, rng: Any) -> float:
+    def draw(self, rng: Dice) -> float:
         x: float = self.pick(rng) + self.bandwidth * self.kernel.draw(rng)
         return self.fold(x) if self.restricted else x
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, nextafter
+from cython.cimports.libc.math import INFINITY, NAN, fabs, floor
 from river.proba.base import ContinuousDistribution
 
 from streamkde.c_types import Flag
@@ -16,6 +16,7 @@ from streamkde.forgetting import HalfLife, Window
 from streamkde.inputs import rounding_slack, whole
 from streamkde.points import Points
 from streamkde.summaries.sorted_buffer import SortedBuffer
+from streamkde.vectors import just_above
 
 
 @cython.final
@@ -63,7 +64,7 @@ class NeighbourEstimate(SampledEstimate):
         if radius >= 0.5 * self.step and not self.quantised:
             return self.needed() / self.total / (2.0 * radius)
         reach: float = radius + rounding_slack(x, radius)
-        top: float = nextafter(x + reach, INFINITY)
+        top: float = just_above(x + reach)
         held: float = self.store.weight_between(x - reach, top)
         if not self.quantised:
             # Ties have shrunk the ball below the resolution: a sensor's step is the least it spans.

@@ -10,6 +10,7 @@ from cython.cimports.libc.math import INFINITY, exp
 
 from streamkde.batches import Batch, RowLearner
 from streamkde.c_types import Flag, Index, Matrix
+from streamkde.dice import Dice
 from streamkde.forgetting import Memory
 from streamkde.inputs import weight
 from streamkde.summaries.row_summary import RowSummary
@@ -89,7 +90,7 @@ class Multivariate(RowLearner):
 
     def sample(self, n: Any = None) -> Any:
         """A random row, or a list of `n`."""
-        rng = self._generator()
+        rng: Dice = self._generator()
         return self._rows.draw(rng) if n is None else [self._rows.draw(rng) for _ in range(n)]
 
     @property

@@ -9,10 +9,11 @@ import numpy as np
 from cython.cimports.libc.math import NAN
 from river.proba.base import MultivariateContinuousDistribution
 
-from streamkde.c_types import Flag, Index, IntVector, Matrix, Vector
+from streamkde.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
 from streamkde.densities.gaussian import NormalEstimate
 from streamkde.densities.multivariate import Multivariate
 from streamkde.densities.product import Product
+from streamkde.dice import Dice
 from streamkde.forgetting import HalfLife, Window
 from streamkde.summaries.base import Summary
 from streamkde.summaries.covariance import Covariance
@@ -172,11 +173,35 @@ class CorrelatedNormals(Product):
         for group in range(len(self.labels)):
             if self.group_counts[group] > 1:
                 covariance: Covariance = self.factor(group)
-                self.evidence[group] += covariance.log_dependence(self.first, covariance.n_factored)
+                scores: Pointer = cython.address(self.first[0])
+                covariance.add_dependence(scores, 1, cython.address(self.evidence[group]))
 
     @cython.cfunc
     def weigh_block(self, block: Matrix, n: Index, guarded: Flag, out: Matrix) -> Flag:
-        return False
+        values = np.asarray(block)[: len(self.names), :n]
+        if n < 32 or not np.abs(values).max(initial=0.0) < 1e90:
+            return False
+        Product.weigh_block(self, block, n, guarded, out)
+        np.asarray(self.row).fill(0.0)
+        group: Index
+        k: Index
+        i: Index
+        for group in range(len(self.labels)):
+            if self.group_counts[group] > 1:
+                covariance: Covariance = self.factor(group)
+                scores: Matrix = np.empty((covariance.n_factored + 1, n))
+                for k in range(covariance.n_factored):
+                    j: Index = self.varying[k]
+                    normal: NormalEstimate = self.normal(j, group)
+                    mean: float = normal.moments.mean
+                    residue: float = normal.moments.residue
+                    for i in range(n):
+                        z: float = (block[j, i] - mean - residue) * normal.per_sigma
+                        scores[k, i] = min(max(z, -1e100), 1e100)
+                covariance.add_dependence(
+                    cython.address(scores[0, 0]), n, cython.address(out[group, 0])
+                )
+        return True
 
     @cython.cfunc
     def cdf(self) -> float:
@@ -192,14 +217,14 @@ class CorrelatedNormals(Product):
         return float(joint) * Product.cdf(self)
 
     @cython.cfunc
-    def draw(self, rng: Any) -> dict[Any, Any]:
+    def draw(self, rng: Dice) -> dict[Any, Any]:
         drawn = self.mode()
         self.read(drawn, False)
         covariance: Covariance = self.factor(0)
         k: Index
         m: Index
         for k in range(covariance.n_factored):
-            self.first[k] = rng.gauss(0.0, 1.0)
+            self.first[k] = rng.normal()
             z: float = self.first[k] / covariance.factor[k, k]
             for m in range(k):
                 z += covariance.factor[k, m] * self.first[m]

@@ -16,6 +16,7 @@ from streamkde.c_types import Flag, Index, Matrix
 from streamkde.densities.multivariate import Multivariate
 from streamkde.densities.row_kernels import RowKernels
 from streamkde.densities.stored import StoredRows
+from streamkde.dice import Dice
 from streamkde.forgetting import HalfLife, Window
 from streamkde.inputs import number_array, positive
 from streamkde.kernels import Kernel, kernel_named
@@ -54,8 +55,9 @@ class RuledKernels(RowKernels):
 
     rule: str
     factor: float
+    dimensions: Index
 
-    _transient = "factor"
+    _transient = "factor dimensions"
 
     def __init__(self, kernel: Kernel, spherical: Flag, rule: str) -> None:
         super().__init__(True, kernel, spherical)
@@ -66,7 +68,7 @@ class RuledKernels(RowKernels):
         """The resolution, and how much finer than a normal's the feature's own shape is."""
         self.profile[NARROWEST, column] = points.narrowest_bandwidth() if points.size > 1 else 0.0
         self.profile[DETAIL, column] = 0.0
-        if self.rule in ("auto", "sj") and points.size > 1 and points.n() > 16:
+        if self.seeks_detail() and points.size > 1 and points.n() > 16:
             normal: float = 1.06 * points.n() ** -0.2
             h: float = choose_bandwidth(self.rule, points, -INFINITY, INFINITY, False)
             self.profile[DETAIL, column] = h / normal
@@ -77,6 +79,7 @@ class RuledKernels(RowKernels):
             return
         StoredRows.prepare(self)
         d: Index = self.varying()
+        self.dimensions = d
         n: float = self.total / self.unit() if self.count else 1.0
         self.factor = (n if self.rule == "scott" else n * (d + 2) / 4.0) ** (-1.0 / (d + 4))
         self.factor *= self.kernel.canonical * self.widening(d)
@@ -86,6 +89,10 @@ class RuledKernels(RowKernels):
         if self.kernel.has_edge:
             # A flat kernel that covered all of the first few rows could not tell them apart.
             self.factor = min(self.factor, 1.35 * (sqrt(d) if self.spherical else 1.0))
+
+    @cython.cfunc
+    def seeks_detail(self) -> Flag:
+        return self.rule in ("auto", "sj")
 
     @cython.cfunc
     def widening(self, d: Index) -> float:
@@ -102,7 +109,8 @@ class RuledKernels(RowKernels):
             return StoredRows.unit_length(self, column)
         if self.profile[DETAIL, column] > 0.0:
             # One feature's fine detail is a weak guide to the joint density's: limit its say.
-            spread = min(max(self.profile[DETAIL, column], 0.25 * spread), spread)
+            finest: float = 0.25 * spread if self.dimensions > 1 else 0.0
+            spread = min(max(self.profile[DETAIL, column], finest), spread)
         narrowest: float = min(self.profile[NARROWEST, column], self.spreads[column])
         return max(spread * self.factor, narrowest * self.kernel.canonical)
 
@@ -188,7 +196,7 @@ class MatrixKernels(RowKernels):
         raise NotImplementedError("with a bandwidth matrix there is no cdf")
 
     @cython.cfunc
-    def draw(self, rng: Any) -> dict[Any, Any]:
+    def draw(self, rng: Dice) -> dict[Any, Any]:
         drawn = self.pick(rng)
         offsets = np.asarray(self.matrix) @ self.draw_offsets(rng, len(self.names))
         return {name: x + float(offsets[self.columns[name]]) for name, x in drawn.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import pickle
 from typing import Any
 
 import cython
@@ -10,6 +11,7 @@ from cython.cimports.libc.math import INFINITY, NAN, exp, log
 
 from streamkde.c_types import Flag, Index, IntVector, Matrix, Pointer
 from streamkde.densities.estimate import Estimate
+from streamkde.dice import Dice
 from streamkde.ledger import Ledger
 from streamkde.summaries.base import Summary
 from streamkde.summaries.counts import Counts
@@ -65,11 +67,15 @@ class Product(RowSummary):
         for name in self.names[len(self.cells) :]:
             self.cells.append([])
             self.pooled.append(Counts(0.0) if self.is_categorical(name) else Moments())
+        blanks: dict[Summary, bytes] = {}
         cells: list[Summary]
         for name, cells in zip(self.names, self.cells, strict=True):
             template: Summary = self.template(name)
             while len(cells) < len(self.labels):
-                cells.append(copy.deepcopy(template))
+                # Several times quicker than `deepcopy`.
+                if template not in blanks:
+                    blanks[template] = pickle.dumps(template)
+                cells.append(pickle.loads(blanks[template]))
 
     @cython.cfunc
     @cython.inline
@@ -443,7 +449,7 @@ class Product(RowSummary):
         return probability
 
     @cython.cfunc
-    def draw(self, rng: Any) -> dict[Any, Any]:
+    def draw(self, rng: Dice) -> dict[Any, Any]:
         drawn = {}
         for name, cell in self.marginals():
             if isinstance(cell, Counts):

@@ -10,6 +10,7 @@ from cython.cimports.libc.math import INFINITY, fabs, log, sqrt
 
 from streamkde.c_types import Flag, Index, Pointer
 from streamkde.densities.stored import StoredRows
+from streamkde.dice import Dice
 from streamkde.kernels import Kernel, Laplace, Normal, log_ball_volume
 from streamkde.summaries.scan import Scan
 from streamkde.vectors import dot
@@ -131,16 +132,16 @@ class RowKernels(StoredRows):
         return min(total / self.total, 1.0)
 
     @cython.cfunc
-    def draw_offsets(self, rng: Any, dimensions: Index) -> list[float]:
+    def draw_offsets(self, rng: Dice, dimensions: Index) -> list[float]:
         """A draw from the kernel with bandwidth 1."""
         if not self.spherical:
             return [self.kernel.draw(rng) for _ in range(dimensions)]
-        direction = np.array([rng.gauss(0.0, 1.0) for _ in range(dimensions)])
+        direction = np.array([rng.normal() for _ in range(dimensions)])
         radius: float = self.kernel.draw_radius(rng, dimensions)
         return list((direction * (radius / sqrt(direction @ direction))).tolist())
 
     @cython.cfunc
-    def draw(self, rng: Any) -> dict[Any, Any]:
+    def draw(self, rng: Dice) -> dict[Any, Any]:
         drawn = self.pick(rng)
         for name, offset in zip(drawn, self.draw_offsets(rng, len(drawn)), strict=True):
             drawn[name] += offset * self.unit_length(self.columns[name])

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import cython
-from cython.cimports.libc.math import INFINITY, ceil, nextafter
+from cython.cimports.libc.math import INFINITY, ceil
 
 from streamkde.c_types import Flag, Index, Pointer
 from streamkde.densities.estimate import Estimate
+from streamkde.dice import Dice
 from streamkde.summaries.base import Summary
 from streamkde.summaries.bins import Bins
 from streamkde.summaries.filling import fill
 from streamkde.summaries.regrid import coarsen, grid_width, split, thin
 from streamkde.summaries.sample import Sample
 from streamkde.summaries.sorted_buffer import SortedBuffer
+from streamkde.vectors import just_above
 
 # Up to here the bins keep every distinct value, or as fine a grid as fits.
 FINE_CELLS = cython.declare(cython.Py_ssize_t, 4096)
@@ -155,6 +155,15 @@ class SampledEstimate(Estimate):
             self.sample().expect(queries)
 
     @cython.cfunc
+    def refresh(self) -> None:
+        bins: Bins | None = self.bins
+        if not self.superseded or bins is None or bins.width or bins.distinct() > FINE_CELLS:
+            Estimate.refresh(self)
+        else:
+            # While every value is kept, a setting that no query will see has no effect.
+            self.set_limit(bins)
+
+    @cython.cfunc
     def regrid(self, bins: Bins, wanted: float, coarsest: float, reach: float) -> None:
         """Keep the bins finer than `coarsest`, and no finer than `wanted` once they are many.
 
@@ -183,6 +192,10 @@ class SampledEstimate(Estimate):
         if bins.distinct() > MOST_CELLS - MOST_CELLS // 16 and not self.removable:
             coarsen(bins, MOST_CELLS * 13 // 16, 3.0 * wanted)
             thin(bins, MOST_CELLS * 13 // 16, reach)
+        self.set_limit(bins)
+
+    @cython.cfunc
+    def set_limit(self, bins: Bins) -> None:
         self.limit = bins.distinct() + bins.distinct() // 4
         if not self.removable:
             self.limit = min(self.limit, MOST_CELLS)
@@ -193,7 +206,7 @@ class SampledEstimate(Estimate):
 
     @cython.cfunc
     def cdf(self, x: float) -> float:
-        above: float = nextafter(x, INFINITY)
+        above: float = just_above(x)
         share: float = self.store.weight_between(-INFINITY, above) / self.total
         return 1.0 if share > 1.0 - 1e-13 else share
 
@@ -203,6 +216,6 @@ class SampledEstimate(Estimate):
         return self.store.value_at(INFINITY if q == 1.0 else q * self.total * (1.0 - 1e-13))
 
     @cython.cfunc
-    def pick(self, rng: Any) -> float:
+    def pick(self, rng: Dice) -> float:
         """A value that queries read, at random by weight."""
-        return self.sample().value_at((1.0 - rng.random()) * self.total)
+        return self.sample().value_at(rng.uniform() * self.total)

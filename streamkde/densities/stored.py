@@ -9,6 +9,7 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, NAN, fabs, log, sqrt
 
 from streamkde.c_types import Flag, Index, Matrix, Vector
+from streamkde.dice import Dice
 from streamkde.points import Points, spike_width
 from streamkde.summaries.bins import exact_bins
 from streamkde.summaries.moments import Moments
@@ -337,7 +338,7 @@ class StoredRows(RowSummary):
         if not len(values):
             return NAN
         order = np.argsort(values)
-        return exact_bins(values[order], weights[order], 1.0).value_at(
+        return exact_bins(values[order], weights[order], None).value_at(
             q * weights.sum() * (1.0 - 1e-13)
         )
 
@@ -351,24 +352,23 @@ class StoredRows(RowSummary):
         return min(table[0, below].sum() / self.total, 1.0)
 
     @cython.cfunc
-    def pick(self, rng: Any) -> dict[Any, Any]:
+    def pick(self, rng: Dice) -> dict[Any, Any]:
         """A remembered row, at random by weight."""
         self.prepare()
         shown = [j for j in range(len(self.names)) if self.readings_of(j)]
         whole: Flag = all([self.readings_of(j) == self.count for j in shown])
         rows: Rows = self.rows if whole else self.complete_rows()
-        slot: Index = 0
+        slot: Index = -1
         if self.square == self.total == self.count and 4 * self.count >= rows.size:
-            slot = rng.randrange(rows.size)
-            while rows.table[0, slot] == 0.0:
-                slot = rng.randrange(rows.size)
+            while slot < 0 or rows.table[0, slot] == 0.0:
+                slot = cython.cast(cython.Py_ssize_t, rng.uniform() * rows.size)
         else:
             running = np.cumsum(rows.array()[0])
-            slot = np.searchsorted(running, (1.0 - rng.random()) * running[rows.size - 1])
+            slot = np.searchsorted(running, rng.uniform() * running[rows.size - 1])
         return {self.names[j]: rows.table[j + 2, slot] for j in shown}
 
     @cython.cfunc
-    def draw(self, rng: Any) -> dict[Any, Any]:
+    def draw(self, rng: Dice) -> dict[Any, Any]:
         return self.pick(rng)
 
     @cython.cfunc

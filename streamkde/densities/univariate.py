@@ -11,6 +11,7 @@ from cython.cimports.libc.math import INFINITY, NAN, ceil, fabs
 
 from streamkde.c_types import Index, Input, Pointer, Vector
 from streamkde.densities.estimate import Estimate
+from streamkde.dice import Dice
 from streamkde.forgetting import Memory
 from streamkde.inputs import (
     for_reading,
@@ -188,6 +189,10 @@ class Univariate(Learner):
         estimate: Estimate = self._estimate
         if estimate.count:
             estimate.ready(xs.shape[0])
+        if query == QUANTILE and estimate.count:
+            quick = estimate.quantiles(array)
+            if quick is not None and not np.isnan(quick).any():
+                return quick
         start: Index
         for start in range(0, xs.shape[0], 4096):
             n: Index = min(4096, xs.shape[0] - start)
@@ -236,7 +241,7 @@ class Univariate(Learner):
 
     def sample(self, n: Any = None) -> Any:
         """A random draw, or an array of `n`."""
-        rng = self._generator()
+        rng: Dice = self._generator()
         estimate: Estimate = self._estimate
         if n is None:
             estimate.ready(1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import random
 from typing import Any, Self
 
 import cython
@@ -18,6 +17,7 @@ from streamkde.c_types import Flag, Index, Vector
 from streamkde.densities.independent import as_row_density, parts_of, summary_of
 from streamkde.densities.multivariate import Multivariate
 from streamkde.densities.multivariate_kde import MultivariateKDE, RuledKernels
+from streamkde.dice import Dice
 from streamkde.forgetting import HalfLife, Memory, Window
 from streamkde.inputs import number
 from streamkde.kernels import kernel_named
@@ -38,7 +38,11 @@ class WideKernels(RuledKernels):
     """
 
     def __init__(self) -> None:
-        super().__init__(kernel_named("gaussian"), False, "silverman")
+        super().__init__(kernel_named("gaussian"), False, "auto")
+
+    @cython.cfunc
+    def seeks_detail(self) -> Flag:
+        return self.varying() <= 4
 
     @cython.cfunc
     def widening(self, d: Index) -> float:
@@ -48,6 +52,7 @@ class WideKernels(RuledKernels):
 @cython.cclass
 class Detector(RowLearner):
     _scores: RecentScores
+    _digests: RecentScores  # of the rows themselves
     _rate: float
     _seen: Vector  # readings of each feature, up to the warm-up
     _first_spreads: Vector  # these take the units out of scores, where the density does not
@@ -71,7 +76,7 @@ class Detector(RowLearner):
                 continue
             used += shown
             yardstick: float = rows.yardstick(j)
-            unit: float = yardstick if yardstick else self._first_spreads[j]
+            unit: float = (rows.spread(j) or yardstick) if yardstick else self._first_spreads[j]
             if unit == unit:
                 # A typical value stands in for a missing one: a normal's entropy.
                 typical: float = 4.13 * max(rows.spread(j), yardstick) if not shown else 1.0
@@ -91,6 +96,7 @@ class Detector(RowLearner):
         surprise: float = self._surprise()
         if surprise == surprise:
             self._scores.add(surprise)
+            self._digests.add(self._rows.staged())
         self._count_features(1.0)
 
     @cython.cfunc
@@ -120,7 +126,10 @@ class Detector(RowLearner):
         if surprise != surprise:
             return 1.0
         # Scores that differ only by rounding are ties, which count against an alarm.
-        return self._scores.p_value(surprise - 1e-9)
+        by_rank: float = self._scores.share_from(surprise - 1e-9)
+        # So are rows equal to this one, although the density has moved a little since.
+        digest: float = self._rows.staged()
+        return max(by_rank, self._digests.share_from(digest) - self._digests.share_from(digest + 1))
 
     @cython.cfunc
     def _merge(self, other: Learner) -> None:
@@ -217,7 +226,7 @@ class Detector(RowLearner):
         return faults
 
     def _calibrate(self) -> None:
-        rng = random.Random(0)
+        rng: Dice = Dice(0)
         for _ in range(max(1000, round(5 / self._rate))):
             self._rows.read(self._rows.draw(rng), False)
             self._count_features(WARM_UP)
@@ -275,6 +284,7 @@ class AnomalyDetector(Detector, base.AnomalyDetector):
         else:
             self._rows, self._memory = parts_of(density, window, half_life)
         self._scores = RecentScores(max(2000, round(20 / self._rate)))
+        self._digests = RecentScores(self._scores.most)
         self._seen = np.zeros(0)
         self._first_spreads = np.zeros(0)
         self.density = density

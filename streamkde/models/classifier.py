@@ -169,7 +169,10 @@ class Classifier(RowLearner):
     def predict_proba_many(self, X: Any) -> Any:
         """A frame of the same kind as `X`, with a column of probabilities for each class."""
         frame = dataframe.into_frame(X)
-        columns = dict(zip(self.classes, self._posteriors(X), strict=True))
+        posteriors = self._posteriors(X)
+        if self.classes and len(frame) <= 50_000:
+            return dataframe.to_native_frame(posteriors.T, like=frame, columns=self.classes)
+        columns = dict(zip(self.classes, posteriors, strict=True))
         if not columns:
             return X.iloc[:, :0] if hasattr(X, "iloc") else frame.select([]).to_native()
         return dataframe.to_native_frame(columns, like=frame)

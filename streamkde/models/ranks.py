@@ -51,7 +51,7 @@ class RecentScores(Stateful):
         scores[place] = score
 
     @cython.cfunc
-    def p_value(self, score: float) -> float:
+    def share_from(self, score: float) -> float:
         """The share of the scores, with this one, that are at least as high."""
         return (1.0 + self.size - count_below(self.ascending(), self.size, score)) / (
             1.0 + self.size

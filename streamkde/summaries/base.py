@@ -35,6 +35,7 @@ class Summary(Stateful):
     lost: float
     due: float
     urgent: Flag  # refresh now, whatever the schedule says
+    superseded: Flag  # the batch in hand will refresh again before any query
     small: Flag  # settings follow every change
     outdated: Flag  # the next query must choose them
 
@@ -186,8 +187,12 @@ class Summary(Stateful):
             self.small = self.outdated = True
         elif is_due or self.small:
             self.small = self.outdated = False
-            self.choose()
-            self.tidy()
+            self.refresh()
+
+    @cython.cfunc
+    def refresh(self) -> None:
+        self.choose()
+        self.tidy()
 
     @cython.cfunc
     def catch_up(self) -> None:

@@ -6,10 +6,10 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, fabs
+from cython.cimports.libc.math import INFINITY, ceil, fabs
 from cython.cimports.libc.string import memcpy, memmove
 
-from streamkde.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
+from streamkde.c_types import Flag, Index, Input, IntVector, Matrix, Pointer, Vector
 from streamkde.points import Points
 from streamkde.summaries.sample import Sample
 from streamkde.vectors import Scratch, add_up, count_below, scrambled, widened
@@ -58,8 +58,9 @@ class Bins(Sample):
     waiting: Index
     running: Vector  # cumulative weights, while `summed`
     summed: Flag
+    uniform: Flag  # and every weight is 1
 
-    _transient = "packed running summed"
+    _transient = "packed running summed uniform"
 
     def __init__(self, width: float) -> None:
         self.table = np.zeros((5, 10))
@@ -332,8 +333,16 @@ class Bins(Sample):
     @cython.cfunc
     def expect(self, queries: Index) -> None:
         if queries > 16 and not self.summed and self.distinct():
-            self.running = np.cumsum(np.asarray(self.table)[WEIGHT, : self.size])
-            self.summed = True
+            self.running = np.empty(self.size)
+            weights: Pointer = self.row(WEIGHT)
+            total: float = 0.0
+            uniform: Flag = True
+            i: Index
+            for i in range(self.size):
+                total += weights[i]
+                uniform &= weights[i] == 1.0
+                self.running[i] = total
+            self.summed, self.uniform = True, uniform
 
     @cython.cfunc
     def nearest_cell(self, x: float) -> Index:
@@ -386,7 +395,9 @@ class Bins(Sample):
     def value_at(self, weight: float) -> float:
         self.flush()
         i: Index = 0
-        if self.summed:
+        if self.summed and self.uniform and weight < INFINITY:
+            i = max(cython.cast(cython.Py_ssize_t, ceil(weight)) - 1, 0)
+        elif self.summed:
             i = count_below(cython.address(self.running[0]), self.running.shape[0], weight)
         else:
             while i < self.size and self.table[WEIGHT, i] < weight:
@@ -396,6 +407,27 @@ class Bins(Sample):
         if self.table[COUNT, i] == 0.0:
             i = self.nearest_cell(self.table[ANCHOR, i])
         return self.table[ANCHOR, i] + self.table[OFFSET, i]
+
+    @cython.cfunc
+    def radius_holding(self, x: float, weight: float) -> float:
+        """The radius of the smallest closed ball around x that holds this weight, or all."""
+        self.expect(17)
+        # A run of that weight reaches less far to the left, and further right, the later it starts.
+        radius: float = INFINITY
+        low: Index = 0
+        high: Index = min(self.below(x) + 1, self.size)
+        while low < high:
+            first: Index = (low + high) >> 1
+            end: float = weight + (self.running[first - 1] if first else 0.0)
+            to_left: float = x - self.table[ANCHOR, first]
+            to_right: float = self.value_at(end) - x
+            if first == 0 or end <= self.running[self.size - 1]:
+                radius = min(radius, max(to_left, to_right))
+                if to_left > to_right:
+                    low = first + 1
+                    continue
+            high = first
+        return radius
 
     @cython.cfunc
     def points(self, unit: float) -> Points:
@@ -424,13 +456,27 @@ def join(cell: Pointer, other: Pointer, stride: Index) -> None:
 
 @cython.cfunc
 def exact_bins(values: Any, weights: Any, counts: Any) -> Bins:
-    """Bins of width 0 from ascending values, which may repeat."""
+    """Bins of width 0 from ascending values, which may repeat. None means all ones."""
+    ascending: Input = np.ascontiguousarray(values)
+    n: Index = ascending.shape[0]
+    each: Input = np.ones(1) if weights is None else np.ascontiguousarray(weights)
+    several: Input = np.ones(1) if counts is None else np.ascontiguousarray(counts)
+    distinct: Index = n > 0
+    i: Index
+    for i in range(1, n):
+        distinct += ascending[i] != ascending[i - 1]
+    table: Matrix = np.zeros((5, distinct + 1))
+    cell: Index = -1
+    weight: float = 0.0
+    count: float = 0.0
+    for i in range(n):
+        if i == 0 or ascending[i] != ascending[i - 1]:
+            cell += 1
+            table[ANCHOR, cell] = ascending[i]
+            weight = count = 0.0
+        weight += 1.0 if weights is None else each[i]
+        count += 1.0 if counts is None else several[i]
+        table[WEIGHT, cell], table[COUNT, cell] = weight, count
     bins: Bins = Bins(0.0)
-    table = np.zeros((5, len(values) + 1))
-    table[ANCHOR, : len(values)] = values
-    table[WEIGHT, : len(values)] = weights
-    table[COUNT, : len(values)] = counts
-    bins.table = table
-    bins.size = len(values)
-    bins.fuse(0.0)
+    bins.table, bins.size = table, distinct
     return bins

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from typing import Any
 
 import cython
@@ -9,6 +10,7 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, fabs
 
 from streamkde.c_types import Index
+from streamkde.dice import Dice
 from streamkde.inputs import is_null
 from streamkde.state import Stateful
 from streamkde.summaries.base import ShelvedSummary, Summary
@@ -38,6 +40,14 @@ def category(value: Any, role: Any) -> Any:
     return value if value == value else None
 
 
+@cython.cfunc
+def category_code(value: Any) -> float:
+    """A digest that, for text and numbers, is the same in every process."""
+    if type(value) is str:
+        return zlib.crc32(value.encode("utf-8", "surrogatepass"))
+    return hash(value) & 0xFFFFFFFFFFFF
+
+
 @cython.final
 @cython.cclass
 class Tally(Stateful):
@@ -62,7 +72,7 @@ class Counts(ShelvedSummary):
     @cython.cfunc
     def stage(self, reading: Any) -> float:
         self.staged = reading
-        return -1.0 - (hash(reading) & 0xFFFFFFFFFFFF)
+        return -1.0 - category_code(reading)
 
     @cython.cfunc
     def export(self, x: float) -> Any:
@@ -84,6 +94,20 @@ class Counts(ShelvedSummary):
         tally: Tally = self.tally_of(self.export(x))
         tally.weight += w * g
         tally.count += 1
+
+    @cython.cfunc
+    def add_many(self, values: list[Any]) -> Index:
+        """Learn values of weight 1, and count the Nones among them."""
+        missing: Index = 0
+        for value in values:
+            if value is None:
+                missing += 1
+            else:
+                tally: Tally = self.tally_of(value)
+                tally.weight += 1.0
+                tally.count += 1
+        self.tally(len(values) - missing)
+        return missing
 
     @cython.cfunc
     def remove(self, x: float, w: float, g: float) -> None:
@@ -140,6 +164,8 @@ class Counts(ShelvedSummary):
         return canonical_order([value for value, mass in masses.items() if mass >= top])
 
     @cython.cfunc
-    def draw(self, rng: Any, n: Any) -> list[Any]:
+    def draw(self, rng: Dice, n: Any) -> list[Any]:
         masses = self.by_value()
-        return list(rng.choices(list(masses), list(masses.values()), k=n))
+        values, running = list(masses), np.cumsum(list(masses.values()))
+        marks = np.array([rng.uniform() for _ in range(n)]) * running[len(values) - 1]
+        return [values[place] for place in np.searchsorted(running, marks)]

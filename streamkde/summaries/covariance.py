@@ -195,19 +195,28 @@ class Covariance(Stateful):
         return True
 
     @cython.cfunc
-    def log_dependence(self, z: Vector, n: Index) -> float:
-        """The joint log density at standard scores z, less that of independence. It alters z."""
-        change: float = self.log_determinant
+    def add_dependence(self, scores: Pointer, n: Index, logs: Pointer) -> None:
+        """Add the joint log density, less that of independence, for each of n rows.
+
+        `scores` has their standard scores, feature by feature, and is used up.
+        """
+        i: Index
         j: Index
         k: Index
-        for j in range(n):
-            value: float = z[j]
-            change -= value * value
+        for i in range(n):
+            logs[i] -= 0.5 * self.log_determinant
+        for j in range(self.n_factored):
+            own: Pointer = scores + j * n
+            for i in range(n):
+                logs[i] += 0.5 * own[i] * own[i]
             for k in range(j):
-                value -= self.factor[j, k] * z[k]
-            z[j] = value * self.factor[j, j]
-            change += z[j] * z[j]
-        return -0.5 * change
+                share: float = self.factor[j, k]
+                for i in range(n):
+                    own[i] -= share * scores[k * n + i]
+            share = self.factor[j, j]
+            for i in range(n):
+                own[i] *= share
+                logs[i] -= 0.5 * own[i] * own[i]
 
     @cython.cfunc
     def root(self) -> Any:

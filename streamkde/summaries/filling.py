@@ -7,18 +7,18 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, fabs, floor
 from cython.cimports.libc.string import memcpy
 
-from streamkde.c_types import Bits, Flag, Index, Matrix, Pointer
+from streamkde.c_types import Bits, Flag, Index, Matrix, Pointer, Vector
 from streamkde.summaries.bins import Bins
 
 MOST_DENSE_CELLS = cython.declare(cython.Py_ssize_t, 65536)
 
-# What a dense cell holds of the batch, side by side so that a reading touches one cache line.
-LATEST = cython.declare(cython.const[cython.int], 0)  # as the bits of a double
-ADDED = cython.declare(cython.const[cython.int], 1)
-INSIDE = cython.declare(cython.const[cython.int], 2)  # the sum of places in the cell, in 2^-32ths
-REPEATS = cython.declare(cython.const[cython.int], 3)
-# Added to a place below 2^19, this leaves it in the low bits, with 32 of them for its fraction.
-FIXED_POINT = cython.declare(cython.double, 1.5 * 2.0**20)
+# A dense cell is two words: the bits of its latest reading, and a tally. That has the sum of the
+# readings' places in the cell, in FRACTION_BITS fixed point, under their number.
+FRACTION_BITS = cython.declare(cython.const[cython.int], 26)
+COUNT_SHIFT = cython.declare(cython.const[cython.int], 45)
+MOST_AT_ONCE = cython.declare(cython.Py_ssize_t, 2**19 - 1)
+# Added to a place, this leaves it in the low bits of the sum, in that fixed point.
+FIXED_POINT = cython.declare(cython.double, 1.5 * 2.0**26)
 
 
 @cython.cfunc
@@ -45,38 +45,41 @@ def fill(bins: Bins, xs: Pointer, n: Index, limit: Index) -> Index:
     if not (fabs(middle) < 1e15 and first < last):
         return 0
     size: Index = cython.cast(cython.Py_ssize_t, last - first) + 1
-    dense = np.zeros((size, 4), np.uint64)
-    latest: Matrix = dense.view(np.float64)
+    dense: Matrix = np.zeros((size, 2))
+    repeats: Vector = np.zeros(size)
     i: Index
     for i in range(size):
-        latest[i, LATEST] = INFINITY
+        dense[i, 0] = INFINITY
     for i in range(bins.size):
-        place: float = floor(bins.table[0, i] * per_width) - first
+        place: float = bins.edge(bins.table[0, i]) * per_width - first
         if 0.0 <= place < size and bins.table[4, i] > 0.0:
-            latest[cython.cast(cython.Py_ssize_t, place), LATEST] = bins.table[0, i] + 0.0
+            dense[cython.cast(cython.Py_ssize_t, place), 0] = bins.table[0, i] + 0.0
 
     # Integer arithmetic from here on: conversions and comparisons of doubles cost twice as much.
-    cells = cython.cast(cython.p_ulonglong, cython.address(latest[0, 0]))
+    cells = cython.cast(cython.p_ulonglong, cython.address(dense[0, 0]))
     shift: float = FIXED_POINT - first
     zero: Bits = _bits(FIXED_POINT)
     unseen: Bits = _bits(INFINITY)
+    one: Bits = 1
     n_cells: Bits = size
     opened: Index = 0
     done: Index = 0
+    n = min(n, MOST_AT_ONCE)
     while done < n:
         x: float = xs[done] + 0.0
         done += 1
         fixed: Bits = _bits(x * per_width + shift) - zero
-        if fixed << 32 == 0 and x < (first + (fixed >> 32)) * bins.width:
-            # Rounded up to the edge above it.
-            fixed -= 1
-        if fixed >> 32 < n_cells:
-            cell = cells + 4 * (fixed >> 32)
-            before: Bits = cell[LATEST]
-            cell[LATEST] = _bits(x)
-            cell[ADDED] += 1
-            cell[INSIDE] += fixed << 32 >> 32
-            cell[REPEATS] += before == _bits(x)
+        number: Bits = fixed >> FRACTION_BITS
+        inside: Bits = fixed & ((one << FRACTION_BITS) - one)
+        if inside == 0 and x < (first + number) * bins.width:
+            # It was rounded up to the edge above.
+            number, inside = number - one, (one << FRACTION_BITS) - one
+        if number < n_cells:
+            before: Bits = cells[2 * number]
+            cells[2 * number] = _bits(x)
+            cells[2 * number + 1] += inside + (one << COUNT_SHIFT)
+            if before == _bits(x):
+                repeats[number] += 1.0
             if before != unseen:
                 continue
             opened += 1
@@ -84,26 +87,24 @@ def fill(bins: Bins, xs: Pointer, n: Index, limit: Index) -> Index:
             bins.add(x, 1.0)
         if bins.exceeds(limit - opened):
             break
-    for i in range(size):
-        cell = cells + 4 * i
-        latest[i, ADDED], latest[i, REPEATS] = cell[ADDED], cell[REPEATS]
-        latest[i, INSIDE] = cell[INSIDE] / 4294967296.0
-    _pour(latest, first, opened, bins)
+    _pour(dense, repeats, first, opened, bins)
     return done
 
 
 @cython.cfunc
-def _pour(dense: Matrix, first: float, fresh: Index, bins: Bins) -> None:
+def _pour(dense: Matrix, repeats: Vector, first: float, opened: Index, bins: Bins) -> None:
     """Merge the dense cells into the bins, whose anchors become the batch's latest readings."""
     size: Index = bins.cells().shape[1]
     old: Matrix = bins.table
-    i: Index
-    table: Matrix = np.zeros((5, size + fresh + 10))
+    table: Matrix = np.zeros((5, size + opened + 10))
+    one: Bits = 1
     kept: Index = 0
     j: Index = 0
+    i: Index
     row: Index
     for i in range(dense.shape[0] + 1):
-        if i < dense.shape[0] and dense[i, ADDED] == 0.0:
+        tally: Bits = _bits(dense[i, 1]) if i < dense.shape[0] else one
+        if tally == 0:
             continue
         edge: float = (first + i) * bins.width if i < dense.shape[0] else INFINITY
         while j < size and old[0, j] < edge:
@@ -112,14 +113,14 @@ def _pour(dense: Matrix, first: float, fresh: Index, bins: Bins) -> None:
             kept, j = kept + 1, j + 1
         if i == dense.shape[0]:
             break
-        anchor: float = dense[i, LATEST]
-        added: float = dense[i, ADDED]
-        moment: float = dense[i, INSIDE] * bins.width - (anchor - edge) * added
-        weight: float = added
-        count: float = added
-        tied: float = dense[i, REPEATS]
+        anchor: float = dense[i, 0]
+        count: float = tally >> COUNT_SHIFT
+        weight: float = count
+        tied: float = repeats[i]
+        places: float = tally & ((one << COUNT_SHIFT) - one)
+        moment: float = places / (one << FRACTION_BITS) * bins.width - (anchor - edge) * count
         shared: Flag = j < size and old[0, j] < edge + bins.width
-        if tied >= added - (not shared):
+        if tied >= count - (not shared):
             # One value repeated: keep it exactly.
             moment = 0.0
         if shared:

@@ -10,9 +10,10 @@ from cython.cimports.libc.math import NAN, fabs
 from cython.cimports.libc.string import memcmp
 
 from streamkde.c_types import Bits, Flag, Index, IntVector, Matrix, Vector
+from streamkde.dice import Dice
 from streamkde.inputs import reading
 from streamkde.summaries.base import ShelvedSummary, Summary
-from streamkde.summaries.counts import canonical_order, category
+from streamkde.summaries.counts import canonical_order, category, category_code
 from streamkde.vectors import scrambled, widened
 
 MOST_CLASSES = 10_000
@@ -125,7 +126,7 @@ class RowSummary(ShelvedSummary):
         raise NotImplementedError
 
     @cython.cfunc
-    def draw(self, rng: Any) -> dict[Any, Any]:
+    def draw(self, rng: Dice) -> dict[Any, Any]:
         raise NotImplementedError
 
     @cython.cfunc
@@ -244,7 +245,7 @@ class RowSummary(ShelvedSummary):
             value = category(value, role)
             if column >= 0:
                 self.categories[column] = value
-            return NAN if value is None else hash(value)
+            return NAN if value is None else category_code(value)
         number: float = reading(value, role)
         if learning and number == number:
             self.accept(name, number)
@@ -350,7 +351,7 @@ class RowSummary(ShelvedSummary):
                 self.row[j] = NAN
             elif self.categories is not None and self.is_categorical(self.names[j]):
                 self.categories[j] = value
-                self.row[j] = hash(value)
+                self.row[j] = category_code(value)
             else:
                 self.row[j] = value
 

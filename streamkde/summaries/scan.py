@@ -15,7 +15,6 @@ from streamkde.summaries.rows import Rows
 from streamkde.summaries.tree import Tree
 from streamkde.vectors import Scratch, add_up, decay, least, least_by_lane
 
-LEAF = cython.declare(cython.const[cython.int], 128)
 # A cost that still ranks, for distances whose squares overflow.
 FARTHEST = cython.declare(cython.double, 1e300)
 # Below this, exponentials become subnormal and slow.
@@ -116,7 +115,7 @@ class Scan:
     def descend(self, tree: Tree, node: Index, start: Index, stop: Index, limit: float) -> None:
         if self.box_cost(tree, node) > limit:
             return
-        if stop - start <= LEAF:
+        if stop - start <= tree.leaf:
             self.measure(tree.rows, start, stop)
         else:
             self.descend(tree, 2 * node, start, (start + stop) // 2, limit)
@@ -126,7 +125,7 @@ class Scan:
     def limit_holding(self, weight: float, group: Index) -> float:
         """A cost within which there is surely this weight, of one class or (-1) of any."""
         tree: Tree | None = self.tree
-        wanted: Index = LEAF
+        wanted: Index = 0 if tree is None else tree.leaf
         while tree is not None and wanted < tree.indexed:
             node: Index = 1
             start: Index = 0

@@ -7,7 +7,8 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.cpython.float import PyFloat_AS_DOUBLE
-from cython.cimports.libc.math import INFINITY, nextafter
+from cython.cimports.cpython.list import PyList_GET_ITEM
+from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.string import memcpy, memmove
 from sortedcontainers import SortedList
 
@@ -15,7 +16,7 @@ from streamkde.c_types import Flag, Index, Matrix, Pointer, Vector
 from streamkde.points import Points
 from streamkde.summaries.bins import Bins, exact_bins
 from streamkde.summaries.sample import Sample
-from streamkde.vectors import Scratch, add_up, count_below, widened
+from streamkde.vectors import Scratch, add_up, count_below, just_above, widened
 
 # Short blocks make the walk within one cheap, and the walk over them is vectorised.
 BLOCK_LENGTH = 64
@@ -42,8 +43,9 @@ def _atom(x: float, weight: float, count: Index) -> Atom:
 @cython.cfunc
 @cython.inline
 def _value(atoms: list[Atom], i: Index) -> float:
-    atom: Atom = atoms[i]
-    return PyFloat_AS_DOUBLE(atom)
+    if not 0 <= i < len(atoms):
+        raise IndexError("the buffer changed while it was read")
+    return PyFloat_AS_DOUBLE(cython.cast(object, PyList_GET_ITEM(atoms, i)))
 
 
 @cython.cfunc
@@ -51,9 +53,8 @@ def _value(atoms: list[Atom], i: Index) -> float:
 def _weight(atoms: list[Atom], start: Index, stop: Index) -> float:
     weight: float = 0.0
     i: Index
-    for i in range(start, stop):
-        atom: Atom = atoms[i]
-        weight += atom.weight
+    for i in range(max(start, 0), min(stop, len(atoms))):
+        weight += cython.cast(Atom, PyList_GET_ITEM(atoms, i)).weight
     return weight
 
 
@@ -226,9 +227,9 @@ class SortedBuffer(Sample):
             values = np.asarray(batch)
             values.sort()
             if self.distinct():
-                self.absorb(exact_bins(values, 1.0, 1.0), 1.0)
+                self.absorb(exact_bins(values, None, None), 1.0)
             else:
-                self.flat = exact_bins(values, 1.0, 1.0)
+                self.flat = exact_bins(values, None, None)
                 self._reset_caches()
         return n
 
@@ -309,10 +310,11 @@ class SortedBuffer(Sample):
         for b in range(first, last + 1):
             block: list[Atom] = self.blocks[b]
             stop: Index = _place(block, high) if b == last else len(block)
+            distances: Pointer = into.row(0, n + stop)
+            weights: Pointer = into.row(1, n + stop)
             for i in range(_place(block, low) if b == first else 0, stop):
-                atom: Atom = block[i]
-                into.table[0, n] = (PyFloat_AS_DOUBLE(atom) - x) * scale
-                into.table[1, n] = atom.weight
+                distances[n] = (_value(block, i) - x) * scale
+                weights[n] = _weight(block, i, i + 1)
                 n += 1
         return n
 
@@ -352,12 +354,13 @@ class SortedBuffer(Sample):
         k: Index = 0
         while k < OUTLINE_POINTS:
             x: float = self.value_at((k + 0.499) * slice_weight)
-            held: float = self.weight_between(x, nextafter(x, INFINITY))
+            held: float = self.weight_between(x, just_above(x))
             slices: Index = max(cython.cast(cython.Py_ssize_t, held / slice_weight), 1)
             if points.size == 0 or x > points.table[0, points.size - 1]:
                 weight: float = slices * slice_weight
                 points.append(x, weight, weight - weight / self.count_of(x))
-            k += slices
+                k += slices - 1
+            k += 1
         return points
 
     @cython.cfunc
@@ -371,8 +374,9 @@ class SortedBuffer(Sample):
 
     @cython.cfunc
     def radius_holding(self, x: float, weight: float) -> float:
-        """The radius of the smallest closed ball around x that holds this weight, or all."""
-        self.build_list()
+        """As for `Bins`. The list has no running sums to search, so it is walked outwards."""
+        if self.flat is not None:
+            return self.flat.radius_holding(x, weight)
         last: Index = len(self.blocks) - 1
         # Not yet taken: left[:i] with the blocks before, and right[j:] with those after.
         left_block: Index = self.block_of(x)

@@ -12,7 +12,7 @@ from streamkde.c_types import Flag, Index, IntVector, Matrix
 from streamkde.summaries.rows import Rows
 from streamkde.vectors import widened
 
-LEAF = cython.declare(cython.const[cython.int], 128)
+LEAF = cython.declare(cython.const[cython.int], 64)
 
 
 @cython.final
@@ -26,6 +26,7 @@ class Tree:
 
     rows: Rows
     indexed: Index
+    leaf: Index
     places: IntVector  # where each slot's row is
     lows: Matrix  # node n has the children 2n and 2n + 1
     highs: Matrix
@@ -38,8 +39,8 @@ class Tree:
         slots = np.flatnonzero(table[0] > 0)
         with np.errstate(all="ignore"):
             points = np.nan_to_num(table[2:, slots].T * factors, posinf=0.0, neginf=0.0)
-        slots = slots[cKDTree(points, leafsize=LEAF // 2, compact_nodes=False).indices]
-        self.indexed = len(slots)
+        slots = slots[cKDTree(points, leafsize=LEAF, compact_nodes=False).indices]
+        self.indexed, self.leaf = len(slots), LEAF
         self.changes_left = cython.cast(cython.Py_ssize_t, 16.0 * sqrt(self.indexed))
         self.rows = Rows(widened(table[:, slots], self.indexed + self.changes_left), self.indexed)
         places = np.zeros(source.size + self.changes_left, np.intc)

@@ -78,6 +78,15 @@ def test_neither_bins_nor_a_fine_lattice_pass_for_detail(step, law):
         assert 0.7 < kde.current_bandwidth * kde.n_samples**0.2 < 1.3
 
 
+@pytest.mark.parametrize("n", [300, 3000, 100_000])
+@pytest.mark.parametrize("repeats", [2, 5, 30])
+@pytest.mark.parametrize("repeat", [np.tile, np.repeat], ids=["logged again", "held"])
+def test_repeated_readings_do_not_narrow_the_bandwidth(n, repeats, repeat):
+    kde = sk.KDE()
+    kde.update_many(repeat(np.random.default_rng(0).normal(size=n), repeats))
+    assert 0.6 * (n * repeats) ** -0.2 < kde.current_bandwidth < 1.3 * n**-0.2
+
+
 def test_a_sensor_that_comes_alive_is_followed_at_once():
     kde = fed(sk.KDE(), [0.3] * 100_000 + list(np.random.default_rng(0).normal(size=50)))
     assert kde.current_bandwidth > 1e-3

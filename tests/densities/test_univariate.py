@@ -204,6 +204,14 @@ def test_buffers_of_many_blocks_are_exact(weighted):
             )
 
 
+def test_a_point_mass_does_not_disturb_a_large_buffers_radius():
+    ball = sk.EpsilonBall()
+    ball.update_many(np.random.default_rng(1).normal(size=7000))
+    for _ in range(6):
+        ball.update_many([0.3] * 1000)
+        assert ball.current_epsilon == pytest.approx(1.843 * 7000**-0.2, rel=0.05)
+
+
 def test_an_ecdf_says_that_it_has_no_density():
     ecdf = fed(sk.ECDF(), range(100))
     for query in (ecdf.pdf, ecdf, ecdf.log_pdf, lambda _: ecdf.modes(), lambda _: ecdf.mode):

@@ -50,6 +50,19 @@ def test_the_rate_is_as_asked(stream):
     assert (0 if stream == "quantised" else 0.007) < rate < 0.013
 
 
+def test_common_values_are_never_flagged():
+    rng = np.random.default_rng(1)
+    for readings in (21.3 + 0.1 * (rng.random(9000) < 0.005), rng.normal(0.5, 0.35, 9000).round()):
+        flagged = readings[1000:][flags(sk.AnomalyDetector(), readings)[1000:]]
+        assert len(flagged) and max(np.mean(readings == x) for x in set(flagged)) < 0.01
+
+
+def test_only_the_edges_of_two_humps_are_flagged():
+    noise = normal(12_000)
+    flagged = flags(sk.AnomalyDetector(), noise + np.random.default_rng(1).choice([20, 80], 12_000))
+    assert np.abs(noise[1000:][flagged[1000:]]).min() > 1.8
+
+
 def test_a_rate_of_one_in_ten_thousand():
     detector = sk.AnomalyDetector(sk.Gaussian(), false_alarm_rate=1e-4)
     assert 8 <= flags(detector, normal(210_000)).sum() <= 35
