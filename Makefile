@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find streamkde -name '*.py') setup.py tools/declarations.py
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test lint bench stress build clean
 
 demo: build
 	$(BIN)/streamkde replay
@@ -18,6 +18,16 @@ lint: .venv/has-lint .venv/has-test
 
 bench: build .venv/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# The core's tests with many more random cases, on a copy built with AddressSanitizer (GCC, Linux).
+stress: .venv/has-test
+	rm -rf build/stress && mkdir -p build/stress
+	cp -r streamkde tests tools setup.py pyproject.toml README.md build/stress
+	cd build/stress && CFLAGS=-fsanitize=address LDFLAGS=-fsanitize=address \
+		../../$(BIN)/python setup.py --quiet build_ext --inplace --force
+	cd build/stress && STREAMKDE_THOROUGHNESS=10 PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		../../$(BIN)/python -m pytest -n auto tests/test_stress.py tests/densities tests/models
 
 build: .venv/built
 

@@ -67,6 +67,8 @@ def build_estimator(spec: str, window: Any = None, half_life: Any = None) -> Any
             model = _evaluate(ast.parse(spec.strip(), mode="eval").body)
         else:
             model = _class_named(spec.strip())()
+        if not hasattr(model, "clone"):
+            raise TypeError("it must be a name, or a call such as KDE(bandwidth=0.5)")
         return with_forgetting(model, window, half_life)
     except (AttributeError, MemoryError, RecursionError, SyntaxError, TypeError) as error:
         raise ValueError(f"cannot make the estimator {spec!r:.200}: {error}") from error

@@ -196,7 +196,8 @@ class Scratch:
     @cython.cfunc
     def reserve(self, n: Index) -> None:
         """Make room for n values a row. This voids the contents and earlier pointers."""
-        if n > self.table.shape[1]:
+        # A loop, since another thread may put in a smaller table while this one is made.
+        while n > self.table.shape[1]:
             self.table = np.zeros((self.table.shape[0], n + n // 4))
 
     @cython.cfunc

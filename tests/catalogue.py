@@ -71,3 +71,61 @@ def as_rows(array, names="abcdefghij"):
 
 def pickled(model):
     return pickle.loads(pickle.dumps(model))
+
+
+def every_model():
+    """One of each public class, and of each kind of state that a class can hold."""
+    matrix = sk.MultivariateKDE("biweight", [[1, 0.2], [0, 1]], "spherical", ["a", "b"])
+    mixed = sk.Independent(sk.KDE(half_life=30), {"b": sk.Categorical(1.0)})
+    return [
+        *(cls(seed=0) for cls in UNIVARIATE + JOINT),
+        sk.Gaussian(window="50s"),
+        sk.Histogram(0.5, smooth=3, half_life="40s"),
+        sk.KDE("cosine", "sj", bounds=(-9, None), window=40),
+        sk.KDE(period=6, exact=True),
+        sk.Categorical(0.5, window=30),
+        matrix,
+        mixed,
+        sk.MultivariateKDE(bandwidth={"a": 1, "b": 2}, window=None),
+        sk.MultivariateGaussian(window=30),
+        sk.BayesClassifier(),
+        sk.BayesClassifier(mixed, "uniform"),
+        sk.BayesClassifier(sk.MultivariateGaussian()),
+        sk.KNNClassifier(),
+        sk.AnomalyDetector(),
+        sk.AnomalyDetector(sk.Histogram(window=50)),
+        sk.DriftDetector(),
+    ]
+
+
+def learn(model, start, stop):
+    """Teach any model a stretch of one fixed stream, which is the same on every machine."""
+    for t in range(start, stop):
+        x = (t * 7919 % 1009 + t * 104729 % 997) / 500 - 2 + 3 * (t > 450)
+        row = {"a": x, "b": t * t % 5}
+        if hasattr(model, "predict_one"):
+            model.learn_one(row, ["low", 7, ("high", 1)][(x > -0.5) + (x > 0.5)], t=t)
+        elif hasattr(model, "learn_one"):
+            model.learn_one(row, t=t)
+        elif isinstance(model, sk.DriftDetector):
+            model.update(x)
+        else:
+            x = round(x) if isinstance(model, sk.Categorical) else x
+            model.update(row if isinstance(model, Multivariate) else x, t=t)
+    return model
+
+
+def answers(model):
+    """Numbers that depend on all that a model has learned."""
+    row = {"a": 0.31, "b": 1}
+    if isinstance(model, sk.DriftDetector):
+        return [model.drift_detected, model.warning_detected, len(model.explain())]
+    if hasattr(model, "predict_one"):
+        return [model.n_samples, *model.predict_proba_one(row).values()]
+    if hasattr(model, "score_one"):
+        return [model.n_samples, model.score_one(row), model.p_value_one(row)]
+    if isinstance(model, Multivariate):
+        return [model.n_samples, model.pdf(row), model.quantile(0.3)["a"]]
+    if isinstance(model, sk.Categorical):
+        return [model.n_samples, model.pdf(0)]
+    return [model.n_samples, model.cdf(0.31), model.quantile(0.3)]

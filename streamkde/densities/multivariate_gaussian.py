@@ -174,7 +174,12 @@ class CorrelatedNormals(Product):
             if self.group_counts[group] > 1:
                 covariance: Covariance = self.factor(group)
                 scores: Pointer = cython.address(self.first[0])
-                covariance.add_dependence(scores, 1, cython.address(self.evidence[group]))
+                covariance.add_dependence(
+                    scores,
+                    min(covariance.n_factored, self.first.shape[0]),
+                    1,
+                    cython.address(self.evidence[group]),
+                )
 
     @cython.cfunc
     def weigh_block(self, block: Matrix, n: Index, guarded: Flag, out: Matrix) -> Flag:
@@ -199,7 +204,10 @@ class CorrelatedNormals(Product):
                         z: float = (block[j, i] - mean - residue) * normal.per_sigma
                         scores[k, i] = min(max(z, -1e100), 1e100)
                 covariance.add_dependence(
-                    cython.address(scores[0, 0]), n, cython.address(out[group, 0])
+                    cython.address(scores[0, 0]),
+                    scores.shape[0] - 1,
+                    n,
+                    cython.address(out[group, 0]),
                 )
         return True
 

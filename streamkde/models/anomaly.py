@@ -301,6 +301,7 @@ class AnomalyDetector(Detector, base.AnomalyDetector):
         Its recent scores start as those of draws from the density, so it can raise an alarm at
         once. `feature` names the variable of a density that has only one.
         """
+        as_row_density(density)  # refuses what is no density
         detector = cls(density.clone(), false_alarm_rate)
         if not density.n_samples:
             return detector

@@ -9,7 +9,7 @@ import numpy as np
 from river.utils import dataframe
 
 from streamkde.batches import Batch, RowLearner
-from streamkde.c_types import Flag, Index, Matrix, Pointer
+from streamkde.c_types import Flag, Index, Matrix, Pointer, Vector
 from streamkde.frames import is_missing_label, label_codes
 from streamkde.summaries.row_summary import RowSummary
 from streamkde.vectors import Scratch, decay
@@ -31,7 +31,7 @@ class Classifier(RowLearner):
 
     def _reset_caches(self) -> None:
         self._single = np.zeros((1, 1))
-        self._work = Scratch(3)
+        self._work = Scratch(2)
 
     @cython.cfunc
     def _prior(self, group: Index) -> float:
@@ -47,18 +47,18 @@ class Classifier(RowLearner):
     def _normalise(self, table: Matrix, n: Index) -> None:
         """Turn n columns of log evidence into posteriors."""
         groups: Index = len(self._rows.labels)
-        self._work.reserve(max(n, groups))
-        priors: Pointer = self._work.row(0, groups)
-        top: Pointer = self._work.row(1, n)
-        total: Pointer = self._work.row(2, n)
-        if n > table.shape[1]:
-            raise IndexError("the table is too small")
+        priors: Vector = self._rows.terms
         group: Index
         i: Index
         largest: float = 0.0
         for group in range(groups):
             priors[group] = self._prior(group)
             largest = max(largest, priors[group])
+        self._work.reserve(n)
+        top: Pointer = self._work.row(0, n)
+        total: Pointer = self._work.row(1, n)
+        if n > table.shape[1]:
+            raise IndexError("the table is too small")
         for i in range(n):
             top[i], total[i] = -1e308, 0.0
         for group in range(groups):

@@ -12,7 +12,13 @@ from river import base
 
 from streamkde.c_types import Flag, Index, Vector
 from streamkde.inputs import number, reading
-from streamkde.models.reference import autocorrelation_time, bin_edges, describe, longest_run
+from streamkde.models.reference import (
+    autocorrelation_time,
+    bin_edges,
+    describe,
+    far_limits,
+    longest_run,
+)
 from streamkde.state import Stateful
 from streamkde.vectors import count_below, widened
 
@@ -45,6 +51,8 @@ class Watcher(Stateful):
     _dependence: float
     _alarm_level: float
     _warning_level: float
+    _far_below: float
+    _far_above: float
     _run: Index
     _longest_run: Index
 
@@ -98,6 +106,7 @@ class Watcher(Stateful):
             self._edges, self._expected, self._reference = edges, counts.astype(float), tested
             self._dependence = autocorrelation_time(reference)
             self._longest_run = longest_run(reference)
+            self._far_below, self._far_above = far_limits(reference, self._dependence)
             self._alarm_level = _critical_value(len(counts), self._rate)
             self._warning_level = _critical_value(len(counts), WARNING_RATIO * self._rate)
 
@@ -135,14 +144,24 @@ class Watcher(Stateful):
         stuck: Flag = (
             self._run >= 24 + 6 * self._longest_run and 4 * self._longest_run < self._reference
         )
-        self._drift_detected = stuck or strongest > self._alarm_level
+        self._drift_detected = stuck or self._has_escaped() or strongest > self._alarm_level
         self._warning_detected = strongest > self._warning_level and not self._drift_detected
         if self._drift_detected:
             readings = np.asarray(self._readings)[: self._size]
-            recent = readings[
-                max(self._size - max(2 * strongest_length, self._run), self._reference) :
-            ]
+            length = STRIDE if self._has_escaped() else max(2 * strongest_length, self._run)
+            recent = readings[max(self._size - length, self._reference) :]
             self._finding = describe(readings[: self._reference], recent, self._run)
+
+    @cython.cfunc
+    def _has_escaped(self) -> Flag:
+        """Deciles cannot tell far from very far, which on a slow signal is all there is to go by."""
+        below: Index = 0
+        above: Index = 0
+        i: Index
+        for i in range(self._size - STRIDE, self._size):
+            below += self._readings[i] < self._far_below
+            above += self._readings[i] > self._far_above
+        return max(below, above) == STRIDE
 
     @property
     def drift_detected(self) -> bool:

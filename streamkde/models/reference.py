@@ -48,6 +48,13 @@ def autocorrelation_time(reference: Any) -> float:
     return time * (1.0 + 10.0 * (time - 1.0) / len(reference))
 
 
+def far_limits(reference: Any, dependence: float) -> tuple[float, float]:
+    """Half the reference's range beyond its ends, and more if it has few independent readings."""
+    low, high = map(float, np.quantile(reference, [0.005, 0.995]))
+    margin = (high - low) * (0.5 + 8.0 * dependence / len(reference))
+    return low - margin, high + margin
+
+
 def _shares(edges: Any, readings: Any) -> Any:
     counts = np.bincount(np.searchsorted(edges, readings), minlength=len(edges) + 1)
     return (counts + 0.25) / (len(readings) + 0.25 * len(counts))

@@ -195,7 +195,7 @@ class Covariance(Stateful):
         return True
 
     @cython.cfunc
-    def add_dependence(self, scores: Pointer, n: Index, logs: Pointer) -> None:
+    def add_dependence(self, scores: Pointer, features: Index, n: Index, logs: Pointer) -> None:
         """Add the joint log density, less that of independence, for each of n rows.
 
         `scores` has their standard scores, feature by feature, and is used up.
@@ -205,7 +205,7 @@ class Covariance(Stateful):
         k: Index
         for i in range(n):
             logs[i] -= 0.5 * self.log_determinant
-        for j in range(self.n_factored):
+        for j in range(features):
             own: Pointer = scores + j * n
             for i in range(n):
                 logs[i] += 0.5 * own[i] * own[i]

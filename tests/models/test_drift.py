@@ -75,6 +75,12 @@ def test_an_autocorrelated_sensor_that_sticks():
     assert when < 9100 and kind == "stuck"
 
 
+def test_a_slow_signal_that_leaps():
+    slow = lfilter([1], [1, -0.995], np.random.default_rng(0).normal(size=6100))
+    ((when, kind, _),) = alarms(slow + 200 * (np.arange(6100) >= 6000))
+    assert when >= 6000 and kind == "level"
+
+
 def test_a_constant_signal_that_steps():
     assert [kind for _, kind, _ in alarms([21.3] * 1000 + [21.4] * 1000)] == ["level"]
 

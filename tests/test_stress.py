@@ -1,0 +1,175 @@
+"""Whatever the arguments, the loaded state or the threads: an exception at worst, never a crash."""
+
+import contextlib
+import copy
+import json
+import math
+import random
+import signal
+import sys
+import threading
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamkde as sk
+from streamkde.encoding import Decoder, Encoder
+from tests.catalogue import answers, every_model, learn, name_of
+
+each_model = pytest.mark.parametrize("blank", every_model(), ids=name_of)
+NUMBERS = [0.0, -0.0, 1.0, -1.0, 5e-324, 1e-300, -1e300, 1e307, -1e307, 1e15, 2.0**53, math.nan]
+ODDITIES = [None, "x", [], {}, [[1]], (1, 2), 10**400, -3, object(), np.zeros((2, 0)), {"a": []}]
+
+
+@pytest.fixture(autouse=True)
+def _quiet():
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
+
+
+def exercise(model, start):
+    steps = [
+        lambda: answers(model),
+        lambda: learn(model, start, start + 40),
+        lambda: model.update_many(np.linspace(-2, 2, 3000), t=start),
+        lambda: model.update_many({"a": np.arange(200.0), "b": np.ones(200)}, t=start),
+        lambda: model.predict_proba_many(pd.DataFrame({"a": np.arange(50.0), "b": 1})),
+        lambda: model.cdf(np.linspace(-2, 2, 50)),
+        lambda: model.sample(3),
+        lambda: model.mode,
+        lambda: model.merge(model),
+        lambda: model.revert(0.5),
+        lambda: answers(model),
+    ]
+    for step in steps:
+        with contextlib.suppress(Exception):
+            step()
+
+
+@each_model
+def test_hostile_numbers_give_sound_answers(blank, thoroughness):
+    rng = random.Random(0)
+    for _ in range(15 * thoroughness):
+        model, pool = blank.clone(), rng.sample(NUMBERS, 3)
+        for t in range(rng.choice([1, 3, 20, 70])):
+            x, w = (
+                rng.choice(pool) * rng.choice([1, 1, rng.random()]),
+                rng.choice([1, 1, 1e-9, 1e9]),
+            )
+            row = {"a": x, "b": rng.choice(pool)}
+            if isinstance(model, sk.DriftDetector):
+                for _ in range(8):
+                    model.update(x)
+            elif hasattr(model, "learn_one"):
+                model.learn_one(row, *[t % 2] * hasattr(model, "predict_one"), w=w, t=t)
+            elif not getattr(model, "bounds", None) or x > -9:
+                model.update(row if hasattr(model, "_rows") else x, w=w, t=t)
+        if getattr(model, "n_samples", 0) and "a" in getattr(model, "feature_names", "a"):
+            assert not np.isnan(answers(model)).any(), pool
+
+
+@each_model
+def test_any_arguments(blank, thoroughness):
+    rng, model = random.Random(0), learn(blank.clone(), 0, 50)
+    methods = [name for name in dir(model) if name[0] != "_" and name not in ("mutate", "clone")]
+    methods = [name for name in methods if callable(getattr(type(model), name, None))]
+    raised = 0
+    for _ in range(400 * thoroughness):
+        values = [rng.choice(rng.choice([NUMBERS, ODDITIES])) for _ in range(rng.randrange(4))]
+        values = [rng.choice([x, x, [x, 1], {"a": x}]) for x in values]
+        try:
+            getattr(model, rng.choice(methods))(*values)
+        except (TypeError, ValueError, NotImplementedError, OverflowError):
+            raised += 1
+    assert raised and model.clone()
+    exercise(type(model).__new__(type(model)), 0)
+
+
+def leaves(tree):
+    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        yield tree, key
+        if isinstance(value, dict | list):
+            yield from leaves(value)
+
+
+@each_model
+def test_any_loaded_state(blank, thoroughness):
+    """The checksum stops damage by accident. This is what a file made on purpose could hold."""
+    encoder, rng, opened = Encoder(), random.Random(0), 0
+    text = json.dumps(encoder.encode(learn(blank.clone(), 0, 300)))
+    for _ in range(25 * thoroughness):
+        tree, data = json.loads(text), np.frombuffer(b"".join(encoder.blobs), np.uint8).copy()
+        places = list(leaves(tree))
+        fields = [(part, key) for part, key in places if isinstance(part, dict)]
+        part, key = rng.choice(rng.choice([places, fields, fields]))
+        other_part, other_key = rng.choice(fields)
+        choices = [0, 1, -1, -7, 3, 5000, 2**40, 1e300, None, copy.deepcopy(other_part[other_key])]
+        part[key] = rng.choice(choices)
+        if len(data) and rng.random() < 0.3:
+            data[rng.choices(range(len(data)), k=50)] = rng.choice([0, 127, 255])
+        try:
+            model = Decoder(data.tobytes()).decode(tree)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            continue
+        opened += 1
+        exercise(model, 300)
+    assert opened
+
+
+def in_threads(work, arguments):
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    threads = [threading.Thread(target=work, args=(argument,)) for argument in arguments]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    sys.setswitchinterval(interval)
+
+
+@each_model
+def test_threads_that_share_a_model(blank, thoroughness):
+    for _ in range(thoroughness):
+        model = blank.clone()
+        in_threads(lambda start, model=model: exercise(model, start), range(0, 240, 40))
+    assert answers(learn(blank.clone(), 0, 50)) == answers(learn(model.clone(), 0, 50))
+
+
+def test_threads_with_models_of_their_own_do_not_disturb_one_another():
+    def work(model):
+        for start in range(0, 600, 20):
+            answers(learn(model, start, start + 20))
+
+    in_threads(work, models := every_model())
+    for model, alone in zip(models, every_model(), strict=True):
+        assert answers(model) == pytest.approx(answers(learn(alone, 0, 600)))
+
+
+def long_calls():
+    xs = np.random.default_rng(0).normal(size=3_000_000)
+    frame = pd.DataFrame(xs.reshape(-1, 3))
+    exact, joint = sk.KDE(exact=True), sk.MultivariateKDE(window=None, bandwidth=3.0)
+    exact.update_many(xs[:20_000])
+    joint.update_many(frame[:50_000])
+    yield lambda: sk.KNNDensity(half_life=1000).update_many(xs)
+    yield lambda: exact.pdf(xs)
+    yield lambda: joint.pdf(frame)
+    yield lambda: sk.BayesClassifier().learn_many(frame, frame[0] > 0)
+    yield lambda: sk.AnomalyDetector().learn_many(frame)
+
+
+def test_ctrl_c_interrupts_long_calls():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    for call in long_calls():
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+        with pytest.raises(KeyboardInterrupt) as caught:
+            call()
+        # Had the signal waited for the call to end, it would have been raised outside it.
+        assert any("streamkde" in entry.name for entry in caught.traceback)
+    signal.signal(signal.SIGVTALRM, previous)
