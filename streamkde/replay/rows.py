@@ -162,8 +162,9 @@ class Rows(Comparison):
             kernel, spherical = row_models.kernel_of(self.density)
             rule, d = getattr(self.density, "bandwidth", "silverman"), max(len(table.varying), 1)
             factor = row_rules.normal_factor(table.held.effective_n, d, rule, kernel, spherical)
-            # These two rules may narrow a feature's kernel to a quarter, to follow its detail.
-            finest, canonical = 0.25 if rule in ("auto", "sj") else 1.0, KERNELS[kernel].canonical
+            # These two rules may narrow a feature's kernel to a quarter, and a lone one's at will.
+            finest = 0.25 * (d > 1) if rule in ("auto", "sj") else 1.0
+            canonical = KERNELS[kernel].canonical
         moments = [point.rows, *lagging(point.rows, table.held, row_rules.TURNOVER)]
         for j in table.varying:
             x, held = table.column(j)

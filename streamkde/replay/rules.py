@@ -39,14 +39,16 @@ def _tied(sample: Sample) -> Floats:
     return sample.shares * (1 - 1 / sample.repeats)
 
 
-def resolutions(sample: Sample) -> list[float]:
-    """The median gap, in which each counts as its lighter end; then the gaps near that."""
+def _gap_quantiles(sample: Sample, levels: Floats) -> Floats:
+    """Of the gaps between neighbouring values, each of which counts as its lighter end."""
     gaps, votes = np.diff(sample.values), np.minimum(sample.shares[1:], sample.shares[:-1])
     stride = len(gaps) // 4096 + 1
-    steps = np.quantile(
-        gaps[::stride], [0.5, 0.25, 0.75], weights=votes[::stride], method="inverted_cdf"
-    )
-    return list(dict.fromkeys(steps.tolist()))
+    return np.quantile(gaps[::stride], levels, weights=votes[::stride], method="inverted_cdf")
+
+
+def resolutions(sample: Sample) -> list[float]:
+    """The median gap, and then the gaps near that."""
+    return list(dict.fromkeys(_gap_quantiles(sample, np.array([0.5, 0.25, 0.75])).tolist()))
 
 
 def _levelled(sample: Sample, least_share: float = 0.0) -> tuple[Sample, float]:
@@ -158,6 +160,37 @@ def _plug_in(sample: Sample, rule: str, least: float) -> list[float]:
     return roots
 
 
+def _is_lattice(sample: Sample) -> bool:
+    """Whether a quarter of the gaps are alike."""
+    gaps = _gap_quantiles(sample, (np.arange(32) + 0.5) / 32)
+    return bool((gaps[8:] < 1.05 * gaps[:-8]).any())
+
+
+def _improved(sample: Sample, floors: list[float]) -> list[float]:
+    """The rule behind "auto"."""
+    distinct = len(sample.values)
+    most = (
+        2
+        * OVERSMOOTHED
+        * _sd(sample)
+        * min(sample.n, distinct if distinct > 16 else np.inf) ** -0.2
+    )
+    sample, tied = _levelled(sample)
+    samples = [sample]
+    if tied > 0.09:
+        # Off a lattice, equal values are one reading that was logged again.
+        once = replace(sample, n=min(sample.n, float(1 / np.sum(sample.shares**2))))
+        samples.insert(_is_lattice(sample), once)
+    found = []
+    for each in samples:
+        few = [OVERSMOOTHED * _spread(each) * each.n**-0.2]
+        found += few if each.n < 16.5 else _plug_in(each, "auto", min(floors))
+    if tied > 0.1:
+        # A lattice gives the equation a root of its own, at the floor or just above it.
+        found += [0.0, 1.5 * max(floors)]
+    return [min(h, most) for h in found]
+
+
 def bandwidth(sample: Sample, rule: str) -> list[float]:
     """For a Gaussian kernel. Below the floor, a quantised sensor's lattice shows as a comb."""
     floors = [step * min(0.75, 0.15 * (len(sample.values) - 1)) for step in resolutions(sample)]
@@ -166,13 +199,5 @@ def bandwidth(sample: Sample, rule: str) -> list[float]:
     elif rule == "sj":
         found = _plug_in(_levelled(sample, 0.1)[0], rule, min(floors))
     else:
-        most = 2 * OVERSMOOTHED * _sd(sample) * sample.n**-0.2
-        sample, tied = _levelled(sample)
-        found = [OVERSMOOTHED * _spread(sample) * sample.n**-0.2]
-        if sample.n >= 16.5:
-            found = _plug_in(sample, rule, min(floors))
-        if tied > 0.1:
-            # A lattice gives the equation a root of its own, at the floor or just above it.
-            found += [0.0, 1.5 * max(floors)]
-        found = [min(h, most) for h in found]
+        found = _improved(sample, floors)
     return [max(h, floor) for floor in floors for h in found]
