@@ -181,7 +181,7 @@ def _improved(sample: Sample, floors: list[float]) -> list[float]:
         # Off a lattice, equal values are one reading that was logged again.
         once = replace(sample, n=min(sample.n, float(1 / np.sum(sample.shares**2))))
         samples.insert(_is_lattice(sample), once)
-    found = []
+    found: list[float] = []
     for each in samples:
         few = [OVERSMOOTHED * _spread(each) * each.n**-0.2]
         found += few if each.n < 16.5 else _plug_in(each, "auto", min(floors))
