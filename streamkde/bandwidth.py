@@ -33,7 +33,7 @@ class Equation:
 
     spectrum: Spectrum
     n: float
-    most_noise: float  # that the repeats within bins could explain
+    most_noise: float  # that is put down to repeats within bins, and not to a spike
     floored: Flag  # the search starts at the data's resolution, not the grid's
 
     @cython.cfunc
@@ -61,7 +61,7 @@ class Equation:
         high: float = low
         high_excess: float = low_excess
         while high_excess > 0.0:
-            if not high < log(most):
+            if not -INFINITY < high < min(log(most), 50.0):
                 return most
             low, low_excess = high, high_excess
             high += min(max(high_excess, 0.2), 0.7)
@@ -116,12 +116,14 @@ class ImprovedSheatherJones(Equation):
         # Ties fool cross-validation, so a floor that is no root yields to any root.
         yields: Flag = h == least and self.floored
         noise: float = self.spectrum.noise()
-        if noise * self.n > 1.5 and noise < max(yields / 256.0, self.most_noise):
+        if noise * self.n > (1.5 if yields else 2.5) and noise < max(
+            yields / 256.0, self.most_noise
+        ):
             # Readings that repeat inside bins are noisier than their number says.
             self.n = 1.0 / noise
             return self.solve(least, most)
         probe: float = 1.5 * h
-        while 2.0 * probe < most:
+        while 0.0 < 2.0 * probe < most:
             if self.log_excess(log(probe)) > 0.0:
                 probe = self.smallest_root(probe, most)
                 energy: float = self.spectrum.roughness(0, probe**2) + 1.0 / self.spectrum.size
@@ -160,10 +162,10 @@ def _solve(
     equation.n = points.n()
     most: float = OVERSMOOTHED * equation.n**-0.2 * min(points.sd(), 2.0 * spread)
     lattice: float = least / 0.75
+    equation.most_noise = 1e-4 if points.grain else 0.0
     if points.grain and points.tied_share() > 0.4:
-        equation.most_noise = min(
-            2.0 / max(equation.n * (1.0 - points.tied_share()), 1.0), 1 / 256.0
-        )
+        untied: float = max(equation.n * (1.0 - points.tied_share()), 1.0)
+        equation.most_noise = min(max(2.0 / untied, 1e-4), 1 / 256.0)
     if points.grain and points.tied_share() < 0.9:
         # Bins show nothing true at their own scale. If this floor binds, they will be split.
         least = 2.0 * max(points.grain, lattice)
@@ -180,7 +182,7 @@ def _solve(
             break
         equation.spectrum = Spectrum(points, spread, lattice, low, high, circular, refinements > 0)
         step: float = equation.spectrum.step
-        equation.floored = least >= step
+        equation.n, equation.floored = points.n(), least >= step
         equation.prepare(spread / step)
         h = step * equation.solve(max(least / step, 1.0), most / step)
         if h >= min(2.5 * step, most) or equation.floored:

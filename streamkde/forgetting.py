@@ -62,6 +62,7 @@ class Memory(Stateful):
     strays: list[Any]
     before_jump: Any
     since_jump: Index
+    following: Flag
 
     # Under an outside window: see `revert`.
     recent: Ledger | None
@@ -117,7 +118,7 @@ class Memory(Stateful):
     def record_and_forget(self, summary: Summary, x: float, w: float, t: float) -> None:
         if self.timed:
             self.require_time(t)
-            if t <= self.latest - self.patience + self.tolerance():
+            if self.latest - t >= self.patience - self.tolerance() and not self.following:
                 if not self.hold_stray(summary, x, w, t):
                     return
             elif self.strays or self.before_jump is not None:
@@ -195,11 +196,11 @@ class Memory(Stateful):
 
     @cython.cfunc
     def expire(self, summary: Summary, ledger: Ledger, arriving: Index) -> None:
-        oldest: float = self.latest - self.span + self.tolerance() if self.span else -INFINITY
+        too_old: float = self.span - self.tolerance()
         faintest: float = FADED * (self.gain if arriving else summary.newest)
         while ledger.size > 0 and (
             0 < self.most < ledger.size + arriving
-            or (self.span > 0.0 and ledger.entries[ledger.head, 0] <= oldest)
+            or (self.span > 0.0 and self.latest - ledger.entries[ledger.head, 0] >= too_old)
             or ledger.entries[ledger.head, 3] < faintest
         ):
             self.evict(summary, ledger)
@@ -346,8 +347,12 @@ class Memory(Stateful):
         self.strays = []
         self.n_missing, self.n_clock_jumps = n_missing, n_clock_jumps + 1
         self.n_late = n_late - sum([not stray[3] for stray in strays])
-        for stamp, weight, reading, _ in strays:
-            self.record_and_forget(summary, summary.stage(reading), weight, stamp)
+        self.following = True
+        try:
+            for stamp, weight, reading, _ in strays:
+                self.record_and_forget(summary, summary.stage(reading), weight, stamp)
+        finally:
+            self.following = False
         return False
 
     @cython.cfunc
@@ -382,7 +387,7 @@ class Memory(Stateful):
             entries = other.ledger.ordered()
             entries[:, 3] *= factor
             if self.span:
-                entries = entries[entries[:, 0] > self.latest - self.span + self.tolerance()]
+                entries = entries[self.latest - entries[:, 0] < self.span - self.tolerance()]
             handles = []
             for _, x, w, g in entries.tolist():
                 handles.append(summary.keep(summary.stage(theirs.export(x))))

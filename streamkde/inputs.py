@@ -141,6 +141,10 @@ def whole(value: Any, name: str, most: int = 2**62) -> int:
     return int(value)
 
 
+def draw_count(n: Any) -> int:
+    return 0 if type(n) is int and n == 0 else whole(n, "n, the number of draws,", 10**9)
+
+
 @cython.cfunc
 @cython.exceptval(check=False)
 def rounding_slack(x: float, width: float) -> float:

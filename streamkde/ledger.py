@@ -27,7 +27,6 @@ class Ledger(Stateful):
 
     @cython.cfunc
     @cython.inline
-    @cython.exceptval(check=False)
     def slot(self, age_rank: Index) -> Index:
         slot: Index = self.head + age_rank
         return slot - self.entries.shape[0] if slot >= self.entries.shape[0] else slot

@@ -24,6 +24,8 @@ def _evaluate(node: ast.expr) -> Any:
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
         settings = {str(keyword.arg): _evaluate(keyword.value) for keyword in node.keywords}
         return _class_named(node.func.id)(*map(_evaluate, node.args), **settings)
+    if isinstance(node, ast.List):
+        return [_evaluate(item) for item in node.elts]
     if isinstance(node, ast.Dict):
         pairs = zip(node.keys, node.values, strict=True)
         return {_evaluate(key): _evaluate(value) for key, value in pairs if key is not None}

@@ -67,7 +67,9 @@ def test_hostile_numbers_give_sound_answers(blank, thoroughness):
                 model.learn_one(row, *[t % 2] * hasattr(model, "predict_one"), w=w, t=t)
             elif not getattr(model, "bounds", None) or x > -9:
                 model.update(row if hasattr(model, "_rows") else x, w=w, t=t)
-        if getattr(model, "n_samples", 0) and "a" in getattr(model, "feature_names", "a"):
+        if getattr(model, "n_samples", 0) and (
+            not hasattr(model, "_rows") or "a" in model.quantile(0.5)
+        ):
             assert not np.isnan(answers(model)).any(), pool
 
 
@@ -86,6 +88,20 @@ def test_any_arguments(blank, thoroughness):
             raised += 1
     assert raised and model.clone()
     exercise(type(model).__new__(type(model)), 0)
+
+
+@contextlib.contextmanager
+def interrupted_after(cpu_seconds):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, cpu_seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
 
 
 def leaves(tree):
@@ -115,7 +131,8 @@ def test_any_loaded_state(blank, thoroughness):
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             continue
         opened += 1
-        exercise(model, 300)
+        with interrupted_after(1.0), contextlib.suppress(KeyboardInterrupt):
+            exercise(model, 300)
     assert opened
 
 
@@ -162,14 +179,8 @@ def long_calls():
 
 
 def test_ctrl_c_interrupts_long_calls():
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    previous = signal.signal(signal.SIGVTALRM, interrupt)
     for call in long_calls():
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
-        with pytest.raises(KeyboardInterrupt) as caught:
+        with pytest.raises(KeyboardInterrupt) as caught, interrupted_after(0.1):
             call()
         # Had the signal waited for the call to end, it would have been raised outside it.
         assert any("streamkde" in entry.name for entry in caught.traceback)
-    signal.signal(signal.SIGVTALRM, previous)

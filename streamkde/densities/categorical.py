@@ -12,7 +12,7 @@ from river.proba.base import DiscreteDistribution
 
 from streamkde.c_types import Index
 from streamkde.forgetting import HalfLife, Memory, Window
-from streamkde.inputs import number, weight, weight_array
+from streamkde.inputs import draw_count, number, weight, weight_array
 from streamkde.learner import Learner
 from streamkde.summaries.base import Summary
 from streamkde.summaries.counts import Counts, category
@@ -79,7 +79,7 @@ class Discrete(Learner):
 
     def sample(self, n: Any = None) -> Any:
         """A random one of the remembered values, or a list of `n`."""
-        draws = self._counts.draw(self._generator(), 1 if n is None else n)
+        draws = self._counts.draw(self._generator(), 1 if n is None else draw_count(n))
         return draws[0] if n is None else draws
 
     def modes(self) -> list[Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
+from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import INFINITY, NAN, ceil, exp, fabs, log
 
 from streamkde.c_types import Flag, Index, Pointer, Vector
@@ -106,6 +107,7 @@ class Estimate(Summary):
             self.superseded = n - done > 2.0 * self.interval * self.total + 1.0
             self.settle()
             self.superseded = False
+            PyErr_CheckSignals()
 
     @cython.cfunc
     def invert_cdf(self, q: float, x: float, low: float, high: float, scale: float) -> float:
@@ -113,6 +115,7 @@ class Estimate(Summary):
         last_step: float = high - low
         _: Index
         for _ in range(2200):
+            PyErr_CheckSignals()
             excess: float = self.cdf(x) - q
             if excess < 0.0:
                 low = x
@@ -145,6 +148,7 @@ class Estimate(Summary):
         last: Index = 0
         i: Index
         for i in range(xs.shape[0] + 1):
+            PyErr_CheckSignals()
             height: float = self.pdf(xs[i]) if i < xs.shape[0] else 0.0
             if height > level * (1.0 + tolerance):
                 rising, level, first, last = True, height, i, i

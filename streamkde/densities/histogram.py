@@ -193,7 +193,7 @@ class HistogramEstimate(SampledEstimate):
         # Smoothing moves no weight further than half a window.
         low: float = centre - half
         high: float = centre + half
-        while low < high and fabs(low) < 4e15:
+        while low < high and fabs(low) + high - low < 2e15:
             middle: float = floor(0.5 * (low + high))
             if self.share_below(sample, middle, 1.0) < target:
                 low = middle + 1.0

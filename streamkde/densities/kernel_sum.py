@@ -6,6 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
+from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import INFINITY, exp, fabs, floor, ilogb, log, log1p
 
 from streamkde.c_types import Flag, Index, Pointer
@@ -269,6 +270,7 @@ class KernelSum(SampledEstimate):
         height: float = self.log_pdf(x)
         _: Index
         for _ in range(20):
+            PyErr_CheckSignals()
             step *= 0.5
             side: Index
             for side in range(-1, 2, 2):

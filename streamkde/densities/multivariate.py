@@ -6,13 +6,14 @@ from typing import Any
 
 import cython
 import numpy as np
+from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import INFINITY, exp
 
 from streamkde.batches import Batch, RowLearner
 from streamkde.c_types import Flag, Index, Matrix
 from streamkde.dice import Dice
 from streamkde.forgetting import Memory
-from streamkde.inputs import weight
+from streamkde.inputs import draw_count, weight
 from streamkde.summaries.row_summary import RowSummary
 
 
@@ -91,7 +92,11 @@ class Multivariate(RowLearner):
     def sample(self, n: Any = None) -> Any:
         """A random row, or a list of `n`."""
         rng: Dice = self._generator()
-        return self._rows.draw(rng) if n is None else [self._rows.draw(rng) for _ in range(n)]
+        draws = []
+        for _ in range(1 if n is None else draw_count(n)):
+            draws.append(self._rows.draw(rng))
+            PyErr_CheckSignals()
+        return draws[0] if n is None else draws
 
     @property
     def current_settings(self) -> dict[Any, Any]:

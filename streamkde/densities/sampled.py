@@ -19,7 +19,7 @@ from streamkde.vectors import just_above
 # Up to here the bins keep every distinct value, or as fine a grid as fits.
 FINE_CELLS = cython.declare(cython.Py_ssize_t, 4096)
 # At 40 bytes a cell, this keeps a summary under 1 MB.
-MOST_CELLS = cython.declare(cython.Py_ssize_t, 16384)
+MOST_CELLS = cython.declare(cython.Py_ssize_t, 20480)
 
 
 @cython.cclass
@@ -151,7 +151,8 @@ class SampledEstimate(Estimate):
     def ready(self, queries: Index) -> None:
         if self.outdated:
             self.catch_up()
-        if queries > 1:
+        # Running sums would take a full summary past its budget.
+        if queries > 1 and (self.removable or self.limit < MOST_CELLS * 3 // 4):
             self.sample().expect(queries)
 
     @cython.cfunc

@@ -358,11 +358,9 @@ class StoredRows(RowSummary):
         shown = [j for j in range(len(self.names)) if self.readings_of(j)]
         whole: Flag = all([self.readings_of(j) == self.count for j in shown])
         rows: Rows = self.rows if whole else self.complete_rows()
-        slot: Index = -1
-        if self.square == self.total == self.count and 4 * self.count >= rows.size:
-            while slot < 0 or rows.table[0, slot] == 0.0:
-                slot = cython.cast(cython.Py_ssize_t, rng.uniform() * rows.size)
-        else:
+        slot: Index = cython.cast(cython.Py_ssize_t, rng.uniform() * rows.size)
+        # With equal weights, any slot that is in use will do.
+        if not self.square == self.total == self.count or rows.table[0, slot] == 0.0:
             running = np.cumsum(rows.array()[0])
             slot = np.searchsorted(running, rng.uniform() * running[rows.size - 1])
         return {self.names[j]: rows.table[j + 2, slot] for j in shown}

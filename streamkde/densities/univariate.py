@@ -14,6 +14,7 @@ from streamkde.densities.estimate import Estimate
 from streamkde.dice import Dice
 from streamkde.forgetting import Memory
 from streamkde.inputs import (
+    draw_count,
     for_reading,
     number,
     number_array,
@@ -21,7 +22,6 @@ from streamkde.inputs import (
     reading_array,
     weight,
     weight_array,
-    whole,
 )
 from streamkde.learner import Learner
 from streamkde.summaries.base import Summary
@@ -246,7 +246,7 @@ class Univariate(Learner):
         if n is None:
             estimate.ready(1)
             return estimate.draw(rng)
-        draws = np.empty(whole(n, "n") if n != 0 else 0)
+        draws = np.empty(draw_count(n))
         out: Vector = draws
         estimate.ready(out.shape[0])
         i: Index

@@ -159,10 +159,10 @@ class Covariance(Stateful):
         if same:
             return
         shrink: float = 0.0
-        while not self.try_factoring(sds, n, weight, 1.0 - shrink):
+        while not self.try_factoring(sds, n, weight, 1.0 - shrink) and shrink < 1.0:
             # Too few rows for so many features call for more shrinking than a duplicate does.
             first: float = n / (n + rows) if rows < 2 * n else 1e-6 if self.whole else 0.05
-            shrink = min(max(4.0 * shrink, first), 1.0)
+            shrink = min(max(1e-6, 4.0 * shrink, first), 1.0)
         self.n_factored = n
 
     @cython.cfunc

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 import cython
@@ -16,7 +17,7 @@ from streamkde.c_types import Flag, Index, Matrix, Pointer, Vector
 from streamkde.points import Points
 from streamkde.summaries.bins import Bins, exact_bins
 from streamkde.summaries.sample import Sample
-from streamkde.vectors import Scratch, add_up, count_below, just_above, widened
+from streamkde.vectors import Scratch, add_up, count_below, widened
 
 # Short blocks make the walk within one cheap, and the walk over them is vectorised.
 BLOCK_LENGTH = 64
@@ -351,16 +352,10 @@ class SortedBuffer(Sample):
         # Evenly spaced quantiles, so that no update waits for a pass over a large buffer.
         points: Points = Points(OUTLINE_POINTS, unit, 0.0)
         slice_weight: float = self.weight_between(-INFINITY, INFINITY) / OUTLINE_POINTS
-        k: Index = 0
-        while k < OUTLINE_POINTS:
-            x: float = self.value_at((k + 0.499) * slice_weight)
-            held: float = self.weight_between(x, just_above(x))
-            slices: Index = max(cython.cast(cython.Py_ssize_t, held / slice_weight), 1)
-            if points.size == 0 or x > points.table[0, points.size - 1]:
-                weight: float = slices * slice_weight
-                points.append(x, weight, weight - weight / self.count_of(x))
-                k += slices - 1
-            k += 1
+        marks = [self.value_at((k + 0.499) * slice_weight) for k in range(OUTLINE_POINTS)]
+        for x, slices in collections.Counter(marks).items():
+            weight: float = slices * slice_weight
+            points.append(x, weight, weight - weight / self.count_of(x))
         return points
 
     @cython.cfunc

@@ -228,6 +228,10 @@ def test_a_clock_that_is_set_by_an_hour_is_followed(forgetting, jump):
     assert gaussian.mu == pytest.approx(1, abs=1e-5)
 
 
+def test_stamps_too_large_to_hold_the_span():
+    assert fed(sk.Gaussian(window="1s"), range(50), t=1.7e18).n_samples == 50
+
+
 def test_a_few_stragglers_do_not_reset_the_clock():
     gaussian = sk.Gaussian(window="60s")
     for t in [*range(1000, 1060), *range(500, 520), 1060]:

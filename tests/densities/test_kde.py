@@ -84,7 +84,7 @@ def test_neither_bins_nor_a_fine_lattice_pass_for_detail(step, law):
 def test_repeated_readings_do_not_narrow_the_bandwidth(n, repeats, repeat):
     kde = sk.KDE()
     kde.update_many(repeat(np.random.default_rng(0).normal(size=n), repeats))
-    assert 0.6 * (n * repeats) ** -0.2 < kde.current_bandwidth < 1.3 * n**-0.2
+    assert 0.4 < kde.current_bandwidth * n**0.2 < 1.3
 
 
 def test_a_sensor_that_comes_alive_is_followed_at_once():

@@ -212,6 +212,10 @@ def test_a_point_mass_does_not_disturb_a_large_buffers_radius():
         assert ball.current_epsilon == pytest.approx(1.843 * 7000**-0.2, rel=0.05)
 
 
+def test_quantiles_of_bins_too_far_out_to_number_exactly():
+    assert fed(sk.Histogram(0.5, smooth=3), [0, 1e15]).quantile(0.7) == pytest.approx(1e15)
+
+
 def test_an_ecdf_says_that_it_has_no_density():
     ecdf = fed(sk.ECDF(), range(100))
     for query in (ecdf.pdf, ecdf, ecdf.log_pdf, lambda _: ecdf.modes(), lambda _: ecdf.mode):
