@@ -8,6 +8,14 @@ import streamkde as sk
 from benchmarks.measure import Contest
 from benchmarks.streams import readings
 
+UNIVARIATE = [sk.Gaussian, sk.Histogram, sk.EpsilonBall, sk.KNNDensity, sk.ECDF, sk.KDE]
+JOINT = [
+    sk.MultivariateGaussian,
+    sk.MultivariateKDE,
+    sk.MultivariateEpsilonBall,
+    sk.MultivariateKNNDensity,
+]
+
 # Kernel sums for a NumPy ring buffer, each working in place on |u|.
 SHAPES = {
     "gaussian": lambda u: (
@@ -151,3 +159,7 @@ class Later:
 def at_once(work):
     """An entrant with nothing to set up."""
     return lambda: work
+
+
+def versus(name, ours, peer_name="", peer=None, **settings):
+    return Contest(name, at_once(ours), peer_name, peer and at_once(peer), **settings)

@@ -71,7 +71,7 @@ class Equation:
         for _ in range(12):
             root = low + (high - low) * low_excess / (low_excess - high_excess)
             excess: float = self.log_excess(root)
-            if fabs(excess) < 1e-4:
+            if fabs(excess) < 3e-4:
                 break
             if excess > 0.0:
                 low, low_excess = root, excess
@@ -116,9 +116,7 @@ class ImprovedSheatherJones(Equation):
         # Ties fool cross-validation, so a floor that is no root yields to any root.
         yields: Flag = h == least and self.floored
         noise: float = self.spectrum.noise()
-        if noise * self.n > (1.5 if yields else 2.5) and noise < max(
-            yields / 256.0, self.most_noise
-        ):
+        if noise * self.n > 1.6 and noise < max(yields / 256.0, self.most_noise):
             # Readings that repeat inside bins are noisier than their number says.
             self.n = 1.0 / noise
             return self.solve(least, most)
@@ -162,8 +160,10 @@ def _solve(
     equation.n = points.n()
     most: float = OVERSMOOTHED * equation.n**-0.2 * min(points.sd(), 2.0 * spread)
     lattice: float = least / 0.75
-    equation.most_noise = 1e-4 if points.grain else 0.0
-    if points.grain and points.tied_share() > 0.4:
+    # A summary with more cells is near its budget, and has noise of its own from joining them.
+    finely_binned: Flag = points.grain > 0.0 and points.size < 8192
+    equation.most_noise = 1e-4 if finely_binned else 0.0
+    if finely_binned and points.tied_share() > 0.4:
         untied: float = max(equation.n * (1.0 - points.tied_share()), 1.0)
         equation.most_noise = min(max(2.0 / untied, 1e-4), 1 / 256.0)
     if points.grain and points.tied_share() < 0.9:
@@ -219,11 +219,14 @@ def choose_bandwidth(rule: str, points: Points, low: float, high: float, circula
             * max(rate, points.size**-0.2 if points.size > 16 else 0.0)
         )
         points.level_point_masses(0.0)
-        points.count_repeats_once()
-        if points.n() < FEWEST_FOR_PLUG_IN:
-            h = OVERSMOOTHED * points.n() ** -0.2 * points.spread(1.349)
-        elif points.size <= 5:
+        readings: float = points.n()
+        if points.count_repeats_once():
+            # Means of a few quantised readings bunch at every scale; none of that is the signal.
+            least = max(least, 0.25 * points.densest_spread() * points.n() ** -0.2)
+        if points.size <= 5 and readings >= FEWEST_FOR_PLUG_IN:
             h = least
+        elif points.n() < FEWEST_FOR_PLUG_IN:
+            h = OVERSMOOTHED * points.n() ** -0.2 * points.spread(1.349)
         else:
             h = _solve(ImprovedSheatherJones(), points, least, low, high, circular)
         h = min(h, most)

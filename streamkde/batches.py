@@ -177,7 +177,7 @@ class RowLearner(Learner):
         rows.check_features(new)
         rows.check_labels(labels)
         if new:
-            rows.add_features(new)
+            rows.add_features(new, batch.columns)
         self._memory.n_missing += missing
         codes = np.where(usable, codes, -1).astype(np.intc, copy=False)
         self._learn_blocks(batch, labels, codes, weights, times)

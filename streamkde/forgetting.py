@@ -138,7 +138,7 @@ class Memory(Stateful):
             self.expire(summary, ledger, 1)
             ledger.push(t, x, w, g)
             if self.timed and t < self.latest and not self.most:
-                ledger.place_last_by_time()
+                ledger.earliest_late = min(ledger.earliest_late, t)
         summary.learn(x, w, g)
         if summary.interval or summary.stale:
             self.settle(summary)
@@ -197,6 +197,9 @@ class Memory(Stateful):
     @cython.cfunc
     def expire(self, summary: Summary, ledger: Ledger, arriving: Index) -> None:
         too_old: float = self.span - self.tolerance()
+        if self.latest - ledger.earliest_late >= (too_old if self.span else 4.0 * self.patience):
+            # Late entries are put in their places only now, all at once.
+            ledger.sort_by_time()
         faintest: float = FADED * (self.gain if arriving else summary.newest)
         while ledger.size > 0 and (
             0 < self.most < ledger.size + arriving
@@ -224,7 +227,7 @@ class Memory(Stateful):
             ledger: Ledger | None = self.ledger
             if ledger is None and self.recent_print == self.held_print:
                 ledger = self.recent
-            if ledger is None:
+            if ledger is None or ledger.size != summary.count:
                 summary.settle()
                 return
             gained, lost, due = summary.gained, summary.lost, summary.due
@@ -319,7 +322,7 @@ class Memory(Stateful):
         it was reset, or one stamp from the future dragged it along.
         """
         strays: list[Any] = self.strays
-        if strays and t < strays[len(strays) - 1][0] - self.patience:
+        if strays and t < strays[0][0]:
             strays = self.strays = []
         counts: Flag = not self.span and exp2((t - self.latest) / self.half_life) >= FADED
         strays.append((t, w, summary.export(x), counts))
@@ -363,6 +366,7 @@ class Memory(Stateful):
             self.start += seconds
         if self.ledger is not None:
             np.asarray(self.ledger.entries)[:, 0] += seconds
+            self.ledger.earliest_late += seconds
 
     @cython.cfunc
     def merge(self, summary: Summary, other: Memory, theirs: Summary) -> None:
@@ -394,9 +398,9 @@ class Memory(Stateful):
                 summary.learn(handles[len(handles) - 1], w, g)
             entries[:, 1] = handles
             entries = np.concatenate([self.ledger.ordered(), entries])
-            if self.timed and not self.most:
-                entries = entries[np.argsort(entries[:, 0], kind="stable")]
             self.ledger.assign(entries, len(entries))
+            if self.timed and not self.most:
+                self.ledger.sort_by_time()
             self.expire(summary, self.ledger, 0)
             self.ledger.assign(self.ledger.ordered(), self.ledger.size)
             summary.urgent = True

@@ -6,6 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
+from cython.cimports.libc.math import INFINITY
 
 from streamkde.c_types import Index, Matrix
 from streamkde.state import Stateful
@@ -19,11 +20,13 @@ class Ledger(Stateful):
     entries: Matrix
     head: Index
     size: Index
+    earliest_late: float  # the time of the oldest entry that is out of order
     most: Index  # entries that it can need, or 0 if there is no telling
 
     def __init__(self, most: Index) -> None:
         self.entries = np.zeros((4, 4))
         self.most = most
+        self.earliest_late = INFINITY
 
     @cython.cfunc
     @cython.inline
@@ -57,11 +60,10 @@ class Ledger(Stateful):
             self.entries[earlier, column] = held
 
     @cython.cfunc
-    def place_last_by_time(self) -> None:
-        rank: Index = self.size - 1
-        while rank and self.entries[self.slot(rank - 1), 0] > self.entries[self.slot(rank), 0]:
-            self.swap(rank)
-            rank -= 1
+    def sort_by_time(self) -> None:
+        entries = self.ordered()
+        self.assign(entries[np.argsort(entries[:, 0], kind="stable")], self.entries.shape[0])
+        self.earliest_late = INFINITY
 
     @cython.cfunc
     def pop(self) -> Index:

@@ -8,7 +8,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import fabs, floor, sqrt
 
-from streamkde.c_types import Index, Matrix, Pointer
+from streamkde.c_types import Flag, Index, Matrix, Pointer
 from streamkde.vectors import add_up, dot
 
 GAPS_SAMPLED = cython.declare(cython.Py_ssize_t, 32)
@@ -18,7 +18,7 @@ GAPS_SAMPLED = cython.declare(cython.Py_ssize_t, 32)
 @cython.exceptval(check=False)
 def spike_width(x: float) -> float:
     """The width given to a single repeated value, which has no scale but its own size."""
-    return max(fabs(x), 1e-290) / 1048576.0 if x != 0.0 else 1.0 / 1048576.0
+    return (max(fabs(x), 1e-280) if x != 0.0 else 1.0) * 2.0**-36
 
 
 @cython.final
@@ -160,18 +160,43 @@ class Points:
         return float(gaps[(held - 1) // 2]) if held else self.grain
 
     @cython.cfunc
-    def count_repeats_once(self) -> None:
-        """Off a lattice, equal values are one reading that was held or logged again."""
+    def count_repeats_once(self) -> Flag:
+        """Lower the effective n of tied readings that are not independent draws from a lattice.
+
+        Off a lattice, equal values are one reading that was held or logged again. On one, the
+        counts of neighbouring values show how noisy they are. Return whether it is the former.
+        """
         if self.grain or self.tied_share() < 0.1:
-            return
+            return False
         gaps = cython.declare(cython.double[32])
         held: Index = self.sample_gaps(gaps)
+        lattice: Flag = False
         i: Index
-        for i in range(held - held // 4):
-            if gaps[i + held // 4] < 1.05 * gaps[i]:
-                return
+        for i in range(held - held // 2):
+            lattice |= gaps[i + held // 2] < 1.05 * gaps[i]
         weights: Pointer = self.row(1)
-        self.unit = max(self.unit, dot(weights, weights, self.size) / self.total)
+        noise: float = 0.0 if lattice else dot(weights, weights, self.size)
+        for i in range(1, self.size - 1 if lattice else 0):
+            noise += (weights[i - 1] - 2.0 * weights[i] + weights[i + 1]) ** 2 / 6.0
+        self.unit = max(self.unit, noise / self.total)
+        return not lattice
+
+    @cython.cfunc
+    def densest_spread(self) -> float:
+        """The sd of the normal whose densest quarter is as long as that of the points."""
+        values: Pointer = self.row(0)
+        weights: Pointer = self.row(1)
+        shortest: float = values[self.size - 1] - values[0]
+        held: float = 0.0
+        first: Index = 0
+        last: Index
+        for last in range(self.size):
+            held += weights[last]
+            while first < last and held >= 0.25 * self.total:
+                shortest = min(shortest, values[last] - values[first])
+                held -= weights[first]
+                first += 1
+        return shortest / 0.637
 
     @cython.cfunc
     def narrowest_bandwidth(self) -> float:

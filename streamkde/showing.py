@@ -228,6 +228,8 @@ def overview(models: Any, column: str) -> list[str]:
             detail = "median {}, 98% from {} to {}".format(*texts)
         elif is_classifier(model):
             detail = f"classes: {len(model.classes):,}"
+        if model.n_late or model.n_clock_jumps:
+            detail += f"; {model.n_late:,} too late to count, {model.n_clock_jumps:,} clock jumps"
         name = title(path) if path else column if bare else "rows"
         rows.append([printable(name), _count(model.n_samples), detail])
     width = max(len(row[0]) for row in rows)

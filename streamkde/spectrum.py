@@ -8,7 +8,7 @@ from cython.cimports.libc.math import INFINITY, M_PI, sqrt
 
 from streamkde.c_types import Flag, Index, Pointer, Vector
 from streamkde.points import Points
-from streamkde.vectors import count_below, decay, dot
+from streamkde.vectors import count_below, decay_within_range, dot
 
 LARGEST_GRID = cython.declare(cython.Py_ssize_t, 8192)
 # Points this many spreads apart no longer interact, so wider gaps are closed up to it.
@@ -30,7 +30,7 @@ def _add_step(differences: Pointer, size: Index, place: float, height: float) ->
 @cython.final
 @cython.cclass
 class Spectrum:
-    """Power in bands 6% wide, which makes each roughness a sum of about a hundred terms.
+    """Power in bands a tenth wide, which makes each roughness a sum of some dozens of terms.
 
     Lengths are in grid steps. The grid spends no room on empty stretches, and what still does
     not fit wraps around, where a sparse tail adds next to nothing.
@@ -63,7 +63,7 @@ class Spectrum:
         mirrored: Flag = not circular and (low > -INFINITY or high < INFINITY)
         length *= 1 + mirrored
         size: Index = 64
-        most: float = LARGEST_GRID if refined else min(48.0 * sqrt(points.n()), LARGEST_GRID)
+        most: float = LARGEST_GRID if refined else min(32.0 * sqrt(points.n()), LARGEST_GRID)
         while size * self.step < length and size < most:
             size *= 2
         if size * self.step * 4 < length:
@@ -119,7 +119,7 @@ class Spectrum:
         self.bands = 0
         first: Index = 1
         while first < top:
-            stop: Index = min(first + 1 + first // 16, top)
+            stop: Index = min(first + 1 + first // 10, top)
             power: float = 1e-300
             moment: float = 1e-300 * (2 * M_PI * first / size) ** 2
             k: Index
@@ -143,10 +143,11 @@ class Spectrum:
         extent: float = 1e-300
         i: Index
         for i in range(1, self.bands - 1):
-            if top / 64.0 < self.frequencies[i] < top / 9.0:
+            if top / 10.0 < self.frequencies[i] < top / 4.0:
                 power += self.frequencies[160 + i] / self.frequencies[i] ** 2
                 extent += 0.5 * (sqrt(self.frequencies[i + 1]) - sqrt(self.frequencies[i - 1]))
-        return M_PI * power / extent
+        # Binning has damped these frequencies by about a quarter.
+        return M_PI * power / extent / 0.75
 
     @cython.cfunc
     def roughness(self, order: Index, variance: float) -> float:
@@ -159,7 +160,7 @@ class Spectrum:
         i: Index
         for i in range(n):
             terms[i] = squared[i] * variance
-        decay(terms, n)
+        decay_within_range(terms, n, 1, 0.0)
         _: Index
         for _ in range(order - 2):
             for i in range(n):

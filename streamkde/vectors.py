@@ -36,7 +36,7 @@ def scrambled(x: float) -> Bits:
     """A hash in which every bit of x matters."""
     bits: Bits = bits_of(x + 0.0)
     odd: Bits = 0x9E3779B97F4A7C15
-    bits = (bits ^ (bits >> 32)) * odd
+    bits = ((bits ^ (bits >> 32)) + odd) * odd
     return bits ^ (bits >> 29)
 
 
@@ -88,25 +88,6 @@ def least_by_lane(a: Pointer, n: Index, out: Pointer) -> None:
 
 
 @cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def _exp_minus(v: float) -> float:
-    """exp(-v) to 1e-13, for |v| up to 700, in steps that vectorise where libm's does not."""
-    # Adding 1.5 * 2^52 rounds to an integer and leaves it in the low bits.
-    rounded: float = 6755399441055744.0 - v * 1.4426950408889634
-    r: float = (6755399441055744.0 - rounded) * 0.6931471805599453 - v
-    r2: float = r * r
-    r4: float = r2 * r2
-    low: float = 1.0 + r + r2 * (1.0 / 2 + r * (1.0 / 6))
-    middle: float = 1.0 / 24 + r * (1.0 / 120) + r2 * (1.0 / 720 + r * (1.0 / 5040))
-    high: float = 1.0 / 40320 + r * (1.0 / 362880) + r2 * (1.0 / 3628800)
-    exponent: Bits = (bits_of(rounded) + 1023) << 52
-    power: float = 0.0
-    memcpy(cython.address(power), cython.address(exponent), 8)
-    return (low + r4 * (middle + r4 * high)) * power
-
-
-@cython.cfunc
 @cython.exceptval(check=False)
 def decay(values: Pointer, n: Index) -> None:
     """Replace each v with exp(-v), where v is first held within [0, 690]."""
@@ -120,13 +101,29 @@ def decay(values: Pointer, n: Index) -> None:
 @cython.exceptval(check=False)
 def decay_within_range(values: Pointer, n: Index, power: Index, lift: float) -> None:
     """Replace each v with exp(lift - |v|^power / power), whose exponent must be within 700."""
+    # Good to 1e-13, in steps that vectorise where libm's exp does not. Two short loops keep the
+    # processor busier than one long chain would.
+    powers = cython.declare(cython.double[128])
     i: Index
-    if power == 2:
-        for i in range(n):
-            values[i] = _exp_minus(0.5 * values[i] * values[i] - lift)
-    else:
-        for i in range(n):
-            values[i] = _exp_minus(fabs(values[i]) - lift)
+    while n > 0:
+        size: Index = min(n, 128)
+        for i in range(size):
+            v: float = (0.5 * values[i] * values[i] if power == 2 else fabs(values[i])) - lift
+            # Adding 1.5 * 2^52 rounds to an integer and leaves it in the low bits.
+            rounded: float = 6755399441055744.0 - v * 1.4426950408889634
+            values[i] = (6755399441055744.0 - rounded) * 0.6931471805599453 - v
+            exponent: Bits = (bits_of(rounded) + 1023) << 52
+            memcpy(cython.address(powers[i]), cython.address(exponent), 8)
+        for i in range(size):
+            r: float = values[i]
+            r2: float = r * r
+            r4: float = r2 * r2
+            low: float = 1.0 + r + r2 * (1.0 / 2 + r * (1.0 / 6))
+            middle: float = 1.0 / 24 + r * (1.0 / 120) + r2 * (1.0 / 720 + r * (1.0 / 5040))
+            high: float = 1.0 / 40320 + r * (1.0 / 362880) + r2 * (1.0 / 3628800)
+            values[i] = (low + r4 * (middle + r4 * high)) * powers[i]
+        values += size
+        n -= size
 
 
 @cython.cfunc

@@ -58,6 +58,8 @@ def joint_kde(query, rows, matrix, kernel, form, weights=None):
 def variance(xs, w, g):
     total = (w * g).sum()
     freedom = total - (w * g * g).sum() / total
+    if freedom < total / 2:
+        freedom = total - ((w * g) ** 2).sum() / total
     shifted = xs - xs[np.argmax(w * g)]
     squares = (w * g * (shifted - np.average(shifted, weights=w * g)) ** 2).sum()
     return squares / (freedom if freedom > 1e-9 * total else total)

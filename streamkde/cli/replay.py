@@ -48,9 +48,40 @@ def _replay_with_progress(*arguments: Any, **options: Any) -> Any:
         )
 
 
+def _replay_each_key(path: str, options: Any, settings: dict[str, Any], as_json: bool) -> bool:
+    from rich.console import Console
+
+    from streamkde.feeds import read_log
+    from streamkde.replay import Stream, summary
+    from streamkde.replay.results import plain, summarise
+    from streamkde.specs import count_or_span
+
+    if any(isinstance(count_or_span(settings[name]), str) for name in ("window", "half_life")):
+        options.setdefault("time", True)
+    streams = Stream.read_by_key(log := read_log(path, **options))
+    results = {key: _replay_with_progress(stream, **settings) for key, stream in streams.items()}
+    converged = all(result.converged for result in results.values())
+    if as_json:
+        columns = {
+            name: summarise(*(stream.columns[name] for stream in streams.values()))
+            for name in log.columns
+        }
+        whole = {
+            "converged": converged,
+            "rows": sum(map(len, streams.values())),
+            "columns": columns,
+        }
+        by = {key: result.as_dict() for key, result in results.items()}
+        click.echo(json.dumps(plain(whole | {"by": by})))
+    else:
+        for result in results.values():
+            summary.show(result, Console())
+    return converged
+
+
 @click.command(short_help="Check the estimators against batch estimates on a log.")
 @click.argument("log", required=False)
-@shared(*READING, "label", "window", "half-life")
+@shared(*READING, "label", "by", "window", "half-life")
 @click.option(
     "--estimator",
     "estimators",
@@ -94,9 +125,12 @@ def replay(
     from streamkde.replay import summary
 
     options = reader_options(reading, needs_time=False)
-    result = _replay_with_progress(
-        log, list(estimators) or None, window=window, half_life=half_life, **options
-    )
+    settings = {"estimators": list(estimators) or None, "window": window, "half_life": half_life}
+    if "by" in options:
+        if report is not None or log is None:
+            raise click.UsageError("--by needs a LOG, and writes no --report")
+        raise SystemExit(0 if _replay_each_key(log, options, settings, as_json) else 1)
+    result = _replay_with_progress(log, **settings, **options)
     if report is not None:
         Path(report).write_text(result.as_html(), "utf-8")
     if as_json:

@@ -41,7 +41,8 @@ class Discrete(Learner):
 
     def update_many(self, xs: Any, w: Any = None, t: Any = None) -> None:
         """Learn a sequence of values. If any is refused, none is learned."""
-        given = xs.tolist() if hasattr(xs, "tolist") else xs
+        given = xs.to_pylist() if hasattr(xs, "to_pylist") else xs
+        given = given.tolist() if hasattr(given, "tolist") else given
         values = [category(x, "a value") for x in given]
         weights = weight_array(w, len(values))
         times = None

@@ -52,6 +52,16 @@ class Estimate(Summary):
         return None
 
     @cython.cfunc
+    def usual(self, q: float) -> float:
+        """A quantile, counted on a circle from the side opposite the mode."""
+        return self.quantile(q)
+
+    @cython.cfunc
+    def tamed(self, x: float) -> float:
+        """A reading pulled in as far as is needed for it not to ruin the estimate by itself."""
+        return x
+
+    @cython.cfunc
     def extra(self, x: float) -> float:
         """The query that is particular to the estimator, such as `radius`."""
         raise NotImplementedError

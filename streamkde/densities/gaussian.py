@@ -136,6 +136,14 @@ class NormalEstimate(Estimate):
         return self.moments.mean + rng.normal() / self.per_sigma
 
     @cython.cfunc
+    def tamed(self, x: float) -> float:
+        self.ready(1)
+        if self.degenerate or self.count < 30:
+            return x
+        reach: float = 10.0 / self.per_sigma
+        return min(max(x, self.moments.mean - reach), self.moments.mean + reach)
+
+    @cython.cfunc
     def distance(self, x: float) -> float:
         return fabs(x - self.moments.mean)
 

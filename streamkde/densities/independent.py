@@ -9,8 +9,8 @@ from river.proba.base import MultivariateContinuousDistribution
 
 from streamkde.densities.categorical import Categorical
 from streamkde.densities.ecdf import ECDF
+from streamkde.densities.marginals import Marginals
 from streamkde.densities.multivariate import Multivariate
-from streamkde.densities.product import Product
 from streamkde.densities.univariate import Univariate
 from streamkde.forgetting import HalfLife, Window
 
@@ -74,7 +74,7 @@ class Independent(Multivariate, MultivariateContinuousDistribution):
         seed: int | None = None,
     ) -> None:
         special = dict(per_feature or {})
-        summary = Product(
+        summary = Marginals(
             _empty_summary(density), {name: _empty_summary(part) for name, part in special.items()}
         )
         parts = [density, *special.values()]
@@ -95,9 +95,18 @@ def as_row_density(density: Any) -> Multivariate:
     return Independent(density)
 
 
+def _is_auto(window: Any) -> bool:
+    return isinstance(window, str) and window == "auto"
+
+
+def default_window(window: Any) -> Any:
+    """That of a model's default density."""
+    return 1000 if _is_auto(window) else window
+
+
 def parts_of(density: Any, window: Any, half_life: Any) -> tuple[Any, Any]:
     """An empty summary and memory for a model, whose own keywords are for its default density."""
-    if not (isinstance(window, int) and window == 1000) or half_life is not None:
+    if not _is_auto(window) or half_life is not None:
         raise ValueError("give window and half_life to the density, as in KDE(window=500)")
     empty = as_row_density(density)
     return empty._rows, empty._memory

@@ -84,7 +84,7 @@ class KernelEstimate(KernelSum):
         cell: float = self.bandwidth / self.kernel.cells
         self.regrid(bins, cell / 1.5, cell * 1.34, self.bandwidth)
         # Many cells mean that the store is about as coarse as a view would be.
-        if bins.width < grid_width(cell) and 64 < bins.distinct() <= 5200:
+        if bins.width < grid_width(cell) and 128 < bins.distinct() <= 5200:
             self.view_width = grid_width(cell)
 
 

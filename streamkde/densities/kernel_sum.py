@@ -231,6 +231,12 @@ class KernelSum(SampledEstimate):
         return self.invert_cdf(q, guess, low, high, self.bandwidth)
 
     @cython.cfunc
+    def usual(self, q: float) -> float:
+        if self.circular:
+            q += self.cdf(self.fold(self.mode() + 0.5 * self.high))
+        return self.quantile(q - 1.0 if q > 1.0 else q)
+
+    @cython.cfunc
     def draw(self, rng: Dice) -> float:
         x: float = self.pick(rng) + self.bandwidth * self.kernel.draw(rng)
         return self.fold(x) if self.restricted else x

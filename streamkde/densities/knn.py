@@ -22,7 +22,7 @@ from streamkde.vectors import just_above
 @cython.final
 @cython.cclass
 class NeighbourEstimate(SampledEstimate):
-    k: float  # in readings of weight 1 that have just arrived
+    k: float  # in units of `neighbour`
     automatic: Flag
     step: float  # the readings' resolution
     quantised: Flag
@@ -39,7 +39,7 @@ class NeighbourEstimate(SampledEstimate):
         self.step = points.lone_width() if self.degenerate else points.resolution()
         if self.automatic:
             n: float = self.total / self.unit()
-            self.k = min(max(floor(0.5 * n**0.8 + 0.5), 2.0), n) * self.unit() / self.newest
+            self.k = min(max(floor(0.5 * n**0.8 + 0.5), 2.0), n) * self.unit() / self.neighbour()
             points.level_point_masses(0.0)
             self.quantised = not self.degenerate and points.tied_share() > 0.5
 
@@ -49,7 +49,7 @@ class NeighbourEstimate(SampledEstimate):
 
     @cython.cfunc
     def needed(self) -> float:
-        return min(self.k * self.newest, self.total)
+        return min(self.k * self.neighbour(), self.total)
 
     @cython.cfunc
     def extra(self, x: float) -> float:

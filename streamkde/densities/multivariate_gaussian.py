@@ -11,8 +11,8 @@ from river.proba.base import MultivariateContinuousDistribution
 
 from streamkde.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
 from streamkde.densities.gaussian import NormalEstimate
+from streamkde.densities.marginals import Marginals
 from streamkde.densities.multivariate import Multivariate
-from streamkde.densities.product import Product
 from streamkde.dice import Dice
 from streamkde.forgetting import HalfLife, Window
 from streamkde.summaries.base import Summary
@@ -22,7 +22,7 @@ from streamkde.summaries.moments import Moments
 
 @cython.final
 @cython.cclass
-class CorrelatedNormals(Product):
+class CorrelatedNormals(Marginals):
     """Independent normal densities, and the correction that their correlations make."""
 
     covariances: list[Covariance]
@@ -55,7 +55,7 @@ class CorrelatedNormals(Product):
 
     @cython.cfunc
     def reshape(self) -> None:
-        Product.reshape(self)
+        Marginals.reshape(self)
         self.covariances += [Covariance() for _ in self.labels[len(self.covariances) :]]
         group: Index
         covariance: Covariance
@@ -74,7 +74,7 @@ class CorrelatedNormals(Product):
             if self.row[j] == self.row[j] and moments.count + sign > 0:
                 self.second[j] = self.first[j] * (weight / (moments.weight + weight))
         before: float = self.group_weights[self.group]
-        Product.count_row(self, sign, w, g)
+        Marginals.count_row(self, sign, w, g)
         covariance: Covariance = self.covariances[self.group]
         if self.group_counts[self.group] == 0:
             covariance.wipe(len(self.names))
@@ -112,7 +112,7 @@ class CorrelatedNormals(Product):
                 products = own @ own.T
                 pairs = np.full_like(products, own.shape[1]), np.zeros_like(products), products
                 self.join(group, pairs, True, (first, centre, own.shape[1]))
-        return Product.learn_block(self, block, groups, n)
+        return Marginals.learn_block(self, block, groups, n)
 
     @cython.cfunc
     def absorb(self, other: Summary, factor: float) -> None:
@@ -129,18 +129,18 @@ class CorrelatedNormals(Product):
             means[2] *= factor
             whole: Flag = covariance.whole and len(places) == size
             self.join(self.groups[theirs.labels[group]], pairs, whole, means)
-        Product.absorb(self, other, factor)
+        Marginals.absorb(self, other, factor)
 
     @cython.cfunc
     def rescale(self, factor: float) -> None:
-        Product.rescale(self, factor)
+        Marginals.rescale(self, factor)
         covariance: Covariance
         for covariance in self.covariances:
             covariance.rescale(factor)
 
     @cython.cfunc
     def wipe(self) -> None:
-        Product.wipe(self)
+        Marginals.wipe(self)
         covariance: Covariance
         for covariance in self.covariances:
             covariance.wipe(len(self.names))
@@ -168,7 +168,7 @@ class CorrelatedNormals(Product):
 
     @cython.cfunc
     def weigh(self, guarded: Flag) -> None:
-        Product.weigh(self, guarded)
+        Marginals.weigh(self, guarded)
         group: Index
         for group in range(len(self.labels)):
             if self.group_counts[group] > 1:
@@ -186,7 +186,7 @@ class CorrelatedNormals(Product):
         values = np.asarray(block)[: len(self.names), :n]
         if n < 32 or not np.abs(values).max(initial=0.0) < 1e90:
             return False
-        Product.weigh_block(self, block, n, guarded, out)
+        Marginals.weigh_block(self, block, n, guarded, out)
         np.asarray(self.row).fill(0.0)
         group: Index
         k: Index
@@ -218,11 +218,11 @@ class CorrelatedNormals(Product):
         covariance: Covariance = self.factor(0)
         n: Index = covariance.n_factored
         if n < 2:
-            return Product.cdf(self)
+            return Marginals.cdf(self)
         root, scores = covariance.root(), np.array(self.first)[:n]
         np.asarray(self.row)[np.asarray(self.varying)[:n]] = NAN
         joint = multivariate_normal(cov=root @ root.T, allow_singular=True, seed=0).cdf(scores)
-        return float(joint) * Product.cdf(self)
+        return float(joint) * Marginals.cdf(self)
 
     @cython.cfunc
     def draw(self, rng: Dice) -> dict[Any, Any]:

@@ -134,7 +134,7 @@ class MatrixKernels(RowKernels):
             raise ValueError("the bandwidth matrix must be finite and invertible")
         if np.linalg.matrix_rank(matrix / lengths) < len(names):
             raise ValueError("the bandwidth matrix must be invertible")
-        self.add_features(names)
+        self.add_features(names, None)
         matrix = matrix[[names.index(name) for name in self.names]]
         self.matrix = np.array(matrix, order="C")
         self.inverse = np.ascontiguousarray(np.linalg.inv(matrix))

@@ -29,12 +29,15 @@ class RowNeighbours(StoredRows):
         super().__init__(scaled)
         self.k = k
 
-    @cython.ccall
+    def neighbours(self) -> float:
+        return self.needed(0) / self.neighbour()
+
+    @cython.cfunc
     def needed(self, group: Index) -> float:
         """The weight of k neighbours in a class."""
         held: float = self.group_weights[group]
         if self.k:
-            return min(self.k * self.newest, held)
+            return min(self.k * self.neighbour(), held)
         rate: float = 4.0 / (self.varying() + 4)
         return min(max(floor(0.5 * (held / self.unit()) ** rate + 0.5), 3.0) * self.unit(), held)
 
@@ -137,7 +140,7 @@ class MultivariateKNNDensity(Multivariate, MultivariateContinuousDistribution):
         rows: Any = self._rows
         if self.k is not None or not rows.count:
             return self.k or float("nan")
-        k = float(rows.needed(0) / rows.newest)
+        k = float(rows.neighbours())
         return int(k) if k.is_integer() else k
 
     def radius(self, x: Any) -> float:

@@ -6,9 +6,9 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, NAN, fabs, log, sqrt
+from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, log, sqrt
 
-from streamkde.c_types import Flag, Index, Matrix, Vector
+from streamkde.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
 from streamkde.dice import Dice
 from streamkde.points import Points, spike_width
 from streamkde.summaries.bins import exact_bins
@@ -23,7 +23,7 @@ from streamkde.vectors import widened
 CEILING = cython.declare(cython.const[cython.int], 0)
 STEP = cython.declare(cython.const[cython.int], 1)
 
-PROFILED_ROWS = 512
+PROFILED_ROWS = cython.declare(cython.Py_ssize_t, 512)
 # Below this size, or with more features, a scan of every row beats a tree.
 FEWEST_FOR_TREE = cython.declare(cython.Py_ssize_t, 4096)
 MOST_TREE_FEATURES = cython.declare(cython.Py_ssize_t, 6)
@@ -87,6 +87,10 @@ class StoredRows(RowSummary):
             self.rows.widen(self.width())
             self.profile = widened(self.profile, self.width() + 1)
             self.reset_scan()
+
+    @cython.cfunc
+    def rename(self, column: Index) -> None:
+        np.asarray(self.profile)[:, column] = 0.0
 
     @cython.cfunc
     def keep(self, x: float) -> float:
@@ -163,14 +167,20 @@ class StoredRows(RowSummary):
     def choose(self) -> None:
         """Profile each feature on rows spaced evenly by weight."""
         self.changed()
-        table = self.rows.array()
-        if self.count > PROFILED_ROWS or self.total != self.count:
-            running = np.cumsum(table[0])
-            marks = (np.arange(PROFILED_ROWS) + 0.499) * (running[len(running) - 1] / PROFILED_ROWS)
-            table = table[:, np.unique(np.searchsorted(running, marks))]
-        elif self.count < self.rows.size:
-            table = table[:, table[0] > 0]
-        ascending: Matrix = np.ascontiguousarray(np.sort(table[2:], axis=1))
+        picked: IntVector = np.empty(PROFILED_ROWS, np.intc)
+        weights: Pointer = self.rows.line(0)
+        stride: float = self.total / PROFILED_ROWS
+        due: float = 0.499 * stride
+        held: Index = 0
+        slot: Index
+        for slot in range(self.rows.size):
+            due -= weights[slot]
+            if due < 0.0 and held < PROFILED_ROWS:
+                picked[held] = slot
+                held += 1
+                due -= stride * floor(due / stride) if due < -stride else -stride
+        table = self.rows.array().take(np.asarray(picked)[:held], axis=1)
+        ascending: Matrix = np.sort(table[2:], axis=1)
         points: Points = Points(ascending.shape[1], 1.0, 0.0)
         j: Index
         for j in range(min(len(self.names), ascending.shape[0])):
@@ -197,13 +207,15 @@ class StoredRows(RowSummary):
         if self.has_spreads:
             return
         self.catch_up()
-        correction: float = self.degrees_of_freedom() / self.total if self.count else 1.0
+        correction: float = max(1.0 - self.unit() / self.total, 0.5) if self.count else 1.0
         j: Index
         for j in range(len(self.names)):
             moments: Moments = self.moments[j]
             sd: float = moments.sd(moments.weight * correction) if moments.count > 1 else 0.0
             ceiling: float = self.profile[CEILING, j]
-            sd = min(sd, ceiling) if ceiling > 0.0 else sd
+            if 0.0 < ceiling < sd:
+                # The wilder the outliers, the nearer to what the middle suggests.
+                sd = ceiling * max(ceiling / sd, 1.0 / 3.0)
             self.spreads[j] = sd if sd > 1e-290 else 0.0
         self.has_spreads = True
 
@@ -254,7 +266,7 @@ class StoredRows(RowSummary):
     @cython.cfunc
     def complete_rows(self) -> Rows:
         if self.filled is None:
-            self.filled = self.rows.filled(np.asarray(self.shown_by))
+            self.filled = self.rows.filled(self.shown_by, len(self.labels))
         return self.filled
 
     @cython.cfunc
@@ -271,12 +283,16 @@ class StoredRows(RowSummary):
                 continue
             if comparing and self.scaled and self.spreads[j] == 0.0:
                 continue
+            factor: float = 1.0 / self.unit_length(j)
             if held < self.count:
                 filled: Rows = self.complete_rows()
                 if comparing and self.shown_by[j] < 2.0:
                     continue
                 scan.rows = filled
-            scan.add_feature(j, self.row[j], 1.0 / self.unit_length(j), self.extent(j))
+                if comparing and self.scaled:
+                    # Borrowed values are no evidence: a feature counts as far as rows have it.
+                    factor *= cython.cast(cython.double, held) / self.count
+            scan.add_feature(j, self.row[j], factor, self.extent(j))
         self.attach_tree(scan)
         return scan
 

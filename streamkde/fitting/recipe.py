@@ -69,11 +69,13 @@ def _is_count(setting: Any) -> bool:
 
 def _forgetting(model: Any) -> Iterator[Any]:
     """The window and the half-life in force, where there are any."""
+    from streamkde.densities.independent import default_window
+
     density = getattr(model, "density", None)
     if density is not None and isinstance(model, streamkde.BayesClassifier):
         yield from _forgetting(density)
         return
     parts = [model, density, *(getattr(model, "per_feature", None) or {}).values()]
     for name in ("window", "half_life"):
-        settings = (getattr(part, name, None) for part in parts)
+        settings = (default_window(getattr(part, name, None)) for part in parts)
         yield from [setting for setting in settings if setting is not None][:1]

@@ -14,7 +14,7 @@ from river.utils import dataframe
 
 from streamkde.batches import Batch, RowLearner
 from streamkde.c_types import Flag, Index, Vector
-from streamkde.densities.independent import as_row_density, parts_of, summary_of
+from streamkde.densities.independent import as_row_density, default_window, parts_of, summary_of
 from streamkde.densities.multivariate import Multivariate
 from streamkde.densities.multivariate_kde import MultivariateKDE, RuledKernels
 from streamkde.dice import Dice
@@ -75,6 +75,8 @@ class Detector(RowLearner):
                     rows.row[j] = NAN
                 continue
             used += shown
+            if rows.readings_of(j) == 0:
+                continue
             yardstick: float = rows.yardstick(j)
             unit: float = (rows.spread(j) or yardstick) if yardstick else self._first_spreads[j]
             if unit == unit:
@@ -98,6 +100,7 @@ class Detector(RowLearner):
             self._scores.add(surprise)
             self._digests.add(self._rows.staged())
         self._count_features(1.0)
+        self._rows.tame()
 
     @cython.cfunc
     def _count_features(self, readings: float) -> None:
@@ -107,6 +110,8 @@ class Detector(RowLearner):
             self._seen = widened(self._seen, len(rows.names))
         j: Index
         for j in range(len(rows.names)):
+            if rows.readings_of(j) == 0:
+                self._seen[j], self._first_spreads[j] = 0.0, NAN
             if rows.row[j] == rows.row[j] and self._first_spreads[j] != self._first_spreads[j]:
                 self._seen[j] += readings
                 if self._seen[j] >= WARM_UP and rows.spread(j) > 0.0:
@@ -197,8 +202,8 @@ class Detector(RowLearner):
         """The features at fault, worst first, each with its `value`, `usual` range and `blame`.
 
         The usual range runs from the 1st to the 99th percentile; a categorical feature has none.
-        Blame is the log density that the row would regain without the feature. A row no stranger
-        than nine in ten has no feature at fault.
+        Blame is the log density that the row would regain without the feature, or with an ordinary
+        value of it. A row no stranger than nine in ten has no feature at fault.
         """
         rows: RowSummary = self._rows
         rows.read(x, False)
@@ -210,16 +215,21 @@ class Detector(RowLearner):
         j: Index
         for j in range(len(rows.names)):
             if whole[j + 1] is not None and rows.readings_of(j):
-                rows.row[j] = NAN
-                without: float = self._surprise()
-                blames[j] = surprise - (without if without == without else self._scores.median())
-                rows.unpack(whole)
+                # Left out, and at ordinary values: a spike can make leaving out look costly.
+                others = []
+                for stand_in in [NAN, *[rows.usual(j, q) for q in (0.25, 0.75)]]:
+                    rows.row[j] = NAN if stand_in is None else stand_in
+                    others.append(self._surprise())
+                    rows.unpack(whole)
+                blames[j] = surprise - min(
+                    [s for s in others if s == s], default=self._scores.median()
+                )
         worst: float = max(blames.values())
         faults = {}
         for j in sorted(blames, key=blames.__getitem__, reverse=True):
-            low, high = rows.quantile(j, 0.01), rows.quantile(j, 0.99)
+            low, high = rows.usual(j, 0.01), rows.usual(j, 0.99)
             value = whole[j + 1]
-            outside = low is not None and not low <= value <= high
+            outside = low is not None and low <= high and not low <= value <= high
             if blames[j] >= min(worst, 0.5 * worst) or (outside and blames[j] > 2.0):
                 usual = None if low is None else (low, high)
                 faults[rows.names[j]] = {"value": value, "usual": usual, "blame": blames[j]}
@@ -248,7 +258,7 @@ class AnomalyDetector(Detector, base.AnomalyDetector):
     false_alarm_rate
         The share of ordinary rows that `is_anomaly_one` flags, from 1e-4 to 0.5.
     window
-        For the default density: the number of rows or the span to remember.
+        For the default density: the number of rows (1,000) or the span to remember.
     half_life
         For the default density: halve a row's weight after so many more, or after a span.
 
@@ -272,7 +282,7 @@ class AnomalyDetector(Detector, base.AnomalyDetector):
         density: Any = None,
         false_alarm_rate: float = 0.01,
         *,
-        window: Window = 1000,
+        window: Window = "auto",
         half_life: HalfLife = None,
     ) -> None:
         self._rate = number(false_alarm_rate, "false_alarm_rate")
@@ -280,7 +290,7 @@ class AnomalyDetector(Detector, base.AnomalyDetector):
             raise ValueError(f"false_alarm_rate must be from 1e-4 to 0.5, not {false_alarm_rate!r}")
         if density is None:
             self._rows = WideKernels()
-            self._memory = Memory(self._rows, window, half_life)
+            self._memory = Memory(self._rows, default_window(window), half_life)
         else:
             self._rows, self._memory = parts_of(density, window, half_life)
         self._scores = RecentScores(max(2000, round(20 / self._rate)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from river import base
 
-from streamkde.densities.independent import parts_of
+from streamkde.densities.independent import default_window, parts_of
 from streamkde.forgetting import HalfLife, Memory, Window
 from streamkde.inputs import number
 from streamkde.models.classifier import Classifier
@@ -40,7 +40,7 @@ class BayesClassifier(Classifier, base.Classifier):  # type: ignore[misc]
     priors
         None for the classes' shares, "uniform" for maximum likelihood, or a dict by class.
     window
-        For the default density: the number of rows or the span to remember.
+        For the default density: the number of rows (1,000) or the span to remember.
     half_life
         For the default density: halve a row's weight after so many more, or after a span.
 
@@ -63,13 +63,13 @@ class BayesClassifier(Classifier, base.Classifier):  # type: ignore[misc]
         density: Any = None,
         priors: Mapping[Any, float] | str | None = None,
         *,
-        window: Window = 1000,
+        window: Window = "auto",
         half_life: HalfLife = None,
     ) -> None:
         self._priors = _checked_priors(priors)
         if density is None:
             self._rows = TunedKernels()
-            self._memory = Memory(self._rows, window, half_life)
+            self._memory = Memory(self._rows, default_window(window), half_life)
         else:
             self._rows, self._memory = parts_of(density, window, half_life)
         self._reset_caches()

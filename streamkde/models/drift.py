@@ -17,6 +17,7 @@ from streamkde.models.reference import (
     bin_edges,
     describe,
     far_limits,
+    is_ramp,
     longest_run,
 )
 from streamkde.state import Stateful
@@ -106,6 +107,13 @@ class Watcher(Stateful):
             self._edges, self._expected, self._reference = edges, counts.astype(float), tested
             self._dependence = autocorrelation_time(reference)
             self._longest_run = longest_run(reference)
+            if is_ramp(reference):
+                # It would pass for a slow signal, and excuse any later change.
+                self._drift_detected, self._warning_detected = True, False
+                self._finding = (
+                    "level",
+                    f"the level keeps moving, from {reference[0]:.6g} to {reference[tested - 1]:.6g}",
+                )
             self._far_below, self._far_above = far_limits(reference, self._dependence)
             self._alarm_level = _critical_value(len(counts), self._rate)
             self._warning_level = _critical_value(len(counts), WARNING_RATIO * self._rate)

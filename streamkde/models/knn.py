@@ -38,7 +38,7 @@ class Votes(StoredRows):
     @cython.cfunc
     def weigh(self, guarded: Flag) -> None:
         scan: Scan = self.aim()
-        needed: float = min(self.k * self.newest, self.total)
+        needed: float = min(self.k * self.neighbour(), self.total)
         scan.run(scan.limit_holding(needed, -1))
         scan.shortlist(needed, self.k)
         edge: float = min(scan.cost_holding(needed * (1.0 - TIE), -1), 1e300)
@@ -62,7 +62,7 @@ class Votes(StoredRows):
                     tied += weights[i]
         # The rows at the k-th distance share the votes that are left.
         share: float = max(needed - inside, 0.0) / tied if tied > 0.0 else 0.0
-        spare: float = SPARE_VOTES * min(self.newest, needed) / groups
+        spare: float = SPARE_VOTES * min(self.neighbour(), needed) / groups
         for i in range(groups):
             self.evidence[i] = log((self.evidence[i] + share * self.terms[i] + spare) / needed)
 

@@ -38,11 +38,22 @@ def _integrated_autocorrelation(series: Any) -> float:
     return float(max(2 * pairs[:lags].sum() - 1, (1 + first) / (1 - first), 1.0))
 
 
+def _ranks(readings: Any) -> Any:
+    """From -1 to 1, with ties shared."""
+    ascending = np.sort(readings)
+    ranks = np.searchsorted(ascending, readings) + np.searchsorted(ascending, readings, "right")
+    return ranks / len(readings) - 1.0
+
+
+def is_ramp(reference: Any) -> bool:
+    """Whether 500 readings or more rise or fall more steadily than a random walk would."""
+    n = len(reference)
+    return n >= 500 and bool(abs(3 * np.mean(_ranks(reference) * np.linspace(-1, 1, n))) > 0.98)
+
+
 def autocorrelation_time(reference: Any) -> float:
     """How many readings carry as much news as one independent one, in level or in spread."""
-    ascending = np.sort(reference)
-    ranks = np.searchsorted(ascending, reference) + np.searchsorted(ascending, reference, "right")
-    ranks = ranks / len(reference) - 1.0
+    ranks = _ranks(reference)
     time = max(_integrated_autocorrelation(ranks), _integrated_autocorrelation(np.abs(ranks)))
     # A short reference understates a long memory.
     return time * (1.0 + 10.0 * (time - 1.0) / len(reference))

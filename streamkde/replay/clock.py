@@ -50,7 +50,7 @@ class Clock:
         run: list[int] = []
         for row, (t, is_reading) in enumerate(zip(stamps, present.tolist(), strict=True)):
             if is_reading and t < latest and self._is_stray(t, np.asarray(latest)):
-                if run and t < stamps[run[-1]] - patience:
+                if run and t < stamps[run[0]]:
                     run = []
                 run.append(row)
                 self.late[row] = self.span or latest - t > FADED_HALF_LIVES * self.half_life

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from streamkde.densities.independent import default_window
 from streamkde.replay.clock import FADED_HALF_LIVES, Clock, stamp_slack
 from streamkde.replay.streams import Floats, Indices, Mask, Stream
 from streamkde.times import span_seconds
@@ -39,7 +40,7 @@ class Forgetting:
             parts = [inner] if is_model else [*parts, *special.values(), inner]
         settings: list[float] = []
         for name in ("window", "half_life"):
-            stated = [getattr(part, name, None) for part in parts]
+            stated = [default_window(getattr(part, name, None)) for part in parts]
             settings += _count_and_span(next((s for s in stated if s is not None), None), name)
         return cls(*settings)
 
@@ -97,6 +98,8 @@ class Held:
     def variance_divisor(self) -> float:
         """Over the total weight: (n - 1) / n, with weights as repeats and decay as trust."""
         share = 1 - float(self.shares @ self.decay) / self.total
+        if share < 0.5:
+            share = 1 - float(self.shares @ self.shares)
         return share if share > 1e-9 else 1.0
 
     def unfaded(self) -> Held:

@@ -128,7 +128,8 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _summary(column: Floats) -> dict[str, Any]:
+def summarise(*parts: Floats) -> dict[str, Any]:
+    column = np.concatenate(parts)
     x = column[~np.isnan(column)]
     n, mean, sd = len(x), math.nan, math.nan
     if n:
@@ -170,7 +171,7 @@ class Result:
     @property
     def columns(self) -> dict[Any, dict[str, Any]]:
         """`n`, `missing`, `mean` and `sd` of each whole column, whatever was forgotten."""
-        return {name: _summary(column) for name, column in self.stream.columns.items()}
+        return {name: summarise(column) for name, column in self.stream.columns.items()}
 
     @property
     def verdict(self) -> str:

@@ -21,9 +21,9 @@ def sd_of(x: Floats, held: Held) -> float:
 
 
 def lowest_cap(sample: Sample) -> float:
-    """An sd is capped at three times what the middle nine tenths of some of the rows suggest."""
+    """Outliers can bring a scale down to the sd that the middle nine tenths of some rows suggest."""
     low, high = sample.value_at(np.array([0.12, 0.88]))
-    return float(0.91 * (high - low))
+    return float(0.91 / 3 * (high - low))
 
 
 def highest_floor(sample: Sample) -> float:

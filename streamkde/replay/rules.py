@@ -160,10 +160,16 @@ def _plug_in(sample: Sample, rule: str, least: float) -> list[float]:
     return roots
 
 
-def _is_lattice(sample: Sample) -> bool:
-    """Whether a quarter of the gaps are alike."""
+def _effective_sizes(sample: Sample) -> list[float]:
+    """Of tied readings: on a lattice by the noise in neighbouring counts, and else one a value.
+
+    A lattice has half of its gaps alike. Near that line, either will do.
+    """
     gaps = _gap_quantiles(sample, (np.arange(32) + 0.5) / 32)
-    return bool((gaps[8:] < 1.05 * gaps[:-8]).any())
+    surely, maybe = ((gaps[alike:] < 1.05 * gaps[:-alike]).any() for alike in (22, 10))
+    noises = [np.sum(np.diff(sample.shares, 2) ** 2) / 6] * int(maybe)
+    noises += [np.sum(sample.shares**2)] * int(not surely)
+    return [1 / max(float(noise), 1 / sample.n) for noise in noises]
 
 
 def _improved(sample: Sample, floors: list[float]) -> list[float]:
@@ -176,18 +182,19 @@ def _improved(sample: Sample, floors: list[float]) -> list[float]:
         * min(sample.n, distinct if distinct > 16 else np.inf) ** -0.2
     )
     sample, tied = _levelled(sample)
-    samples = [sample]
-    if tied > 0.09:
-        # Off a lattice, equal values are one reading that was logged again.
-        once = replace(sample, n=min(sample.n, float(1 / np.sum(sample.shares**2))))
-        samples.insert(_is_lattice(sample), once)
+    sizes = (_effective_sizes(sample) if tied > 0.09 else []) + [sample.n] * (tied < 0.11)
     found: list[float] = []
-    for each in samples:
+    for each in (replace(sample, n=n) for n in sizes):
         few = [OVERSMOOTHED * _spread(each) * each.n**-0.2]
         found += few if each.n < 16.5 else _plug_in(each, "auto", min(floors))
-    if tied > 0.1:
-        # A lattice gives the equation a root of its own, at the floor or just above it.
-        found += [0.0, 1.5 * max(floors)]
+        if tied > 0.09:
+            # Off a lattice, the bandwidth stays above a quarter of what the densest part suggests.
+            below = np.cumsum(each.shares) - each.shares
+            ends = each.value_at(below[below <= 0.75] + 0.25)
+            found.append(0.25 * np.min(ends - each.values[: len(ends)]) / 0.637 * each.n**-0.2)
+    if distinct <= 5:
+        # So few levels are states, which stay apart at the floor.
+        found.append(0.0)
     return [min(h, most) for h in found]
 
 

@@ -18,7 +18,7 @@ def edge_slack(x: Floats, width: Floats | float) -> Floats:
 
 def stand_in_width(value: float) -> float:
     """The width of one repeated value, which has no scale but its own size."""
-    return (abs(value) or 1.0) / 2**20
+    return (abs(value) or 1.0) / 2**36
 
 
 def evenly(values: Floats, most: int) -> Floats:

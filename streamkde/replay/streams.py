@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from streamkde.feeds import Log, LogOptions, Record, Tally, read_log
+from streamkde.feeds import Batch, Log, LogOptions, Record, Tally, read_log
 from streamkde.inputs import number
 from streamkde.times import seconds_array
 
@@ -84,7 +84,20 @@ class Stream:
     def read(cls, source: str | os.PathLike[str] | Log, **options: Unpack[LogOptions]) -> Stream:
         """From a log, with the options of `streamkde.feeds.read_log`."""
         log = source if isinstance(source, Log) else read_log(source, **options)
-        batches = list(log.batches())
+        return cls._of_batches(log, list(log.batches()), log.name)
+
+    @classmethod
+    def read_by_key(cls, log: Log) -> dict[str | None, Stream]:
+        """A stream for each value of the column that the log was opened `by`."""
+        parts: dict[str | None, list[Batch]] = {}
+        for batch in log.batches():
+            for key, rows in batch.by_key():
+                parts.setdefault(key, []).append(rows)
+        found = {key: cls._of_batches(log, own, f"{log.name}: {key}") for key, own in parts.items()}
+        return found or {None: cls._of_batches(log, [], log.name)}
+
+    @classmethod
+    def _of_batches(cls, log: Log, batches: list[Batch], title: str) -> Stream:
         if not batches:
             raise ValueError(f"{log.name}: there are no readings to replay")
         columns = {
@@ -96,7 +109,7 @@ class Stream:
             columns,
             np.concatenate(times) if times else None,
             np.concatenate(labels) if labels else None,
-            name=log.name,
+            name=title,
             tally=log.tally,
         )
 

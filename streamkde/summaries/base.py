@@ -218,10 +218,18 @@ class Summary(Stateful):
         return min(max(self.square / self.total, self.total / self.count), self.total)
 
     @cython.cfunc
+    def neighbour(self) -> float:
+        """What k counts: a new reading of weight 1, or of the usual weight if that is less."""
+        return self.newest * min(self.square / self.gain_square, 1.0)
+
+    @cython.cfunc
     def degrees_of_freedom(self) -> float:
         """The divisor of a variance: n - 1, with weights as repeats and gains as reliabilities."""
         unfaded: Flag = self.gain_square == self.total
         freedom: float = self.total - (1.0 if unfaded else self.gain_square / self.total)
+        if freedom < 0.5 * self.total:
+            # Weights that add up to less than two readings are no repeats.
+            freedom = self.total - self.square / self.total
         return freedom if freedom > 1e-9 * self.total else self.total
 
 

@@ -105,6 +105,8 @@ class Bins(Sample):
                 i: Index = cython.cast(cython.Py_ssize_t, place)
                 if anchors[i - 1] < x <= anchors[i + 1]:
                     return i + (anchors[i] < x)
+        if self.size and not anchors[0] < x <= anchors[self.size - 1]:
+            return self.size if anchors[0] < x else 0
         return count_below(anchors, self.size, x)
 
     @cython.cfunc

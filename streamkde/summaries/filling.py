@@ -75,9 +75,10 @@ def fill(bins: Bins, xs: Pointer, n: Index, limit: Index) -> Index:
             # It was rounded up to the edge above.
             number, inside = number - one, (one << FRACTION_BITS) - one
         if number < n_cells:
-            before: Bits = cells[2 * number]
-            cells[2 * number] = _bits(x)
-            cells[2 * number + 1] += inside + (one << COUNT_SHIFT)
+            cell = cells + 2 * number
+            before: Bits = cell[0]
+            cell[0] = _bits(x)
+            cell[1] += inside + (one << COUNT_SHIFT)
             if before == _bits(x):
                 repeats[number] += 1.0
             if before != unseen:

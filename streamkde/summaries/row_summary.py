@@ -43,6 +43,7 @@ class RowSummary(ShelvedSummary):
     row: Vector
     categories: dict[int, Any] | None  # the staged values of categorical columns
     group: Index
+    restaging: Flag
     nulls: Index  # in the last row that was read
     evidence: Vector
     terms: Vector  # working values, one a class
@@ -51,7 +52,7 @@ class RowSummary(ShelvedSummary):
     last_names: list[Any]
     last_columns: IntVector
 
-    _transient = "row group nulls evidence terms asked answered last_names last_columns"
+    _transient = "row group restaging nulls evidence terms asked answered last_names last_columns"
 
     def __init__(self) -> None:
         self.names, self.columns, self.roles = [], {}, []
@@ -95,6 +96,11 @@ class RowSummary(ShelvedSummary):
         raise NotImplementedError
 
     @cython.cfunc
+    def rename(self, column: Index) -> None:
+        """Hand an empty column to the feature that now has its place in `names`."""
+        raise NotImplementedError
+
+    @cython.cfunc
     def weigh(self, guarded: Flag) -> None:
         """Guarded evidence is for comparing: it is finite, and ranks what has density 0."""
         raise NotImplementedError
@@ -120,6 +126,15 @@ class RowSummary(ShelvedSummary):
     @cython.cfunc
     def quantile(self, column: Index, q: float) -> Any:
         raise NotImplementedError
+
+    @cython.cfunc
+    def usual(self, column: Index, q: float) -> Any:
+        """See `Estimate.usual`."""
+        return self.quantile(column, q)
+
+    @cython.cfunc
+    def tame(self) -> None:
+        """See `Estimate.tamed`: this does it to the staged row."""
 
     @cython.cfunc
     def cdf(self) -> float:
@@ -163,12 +178,25 @@ class RowSummary(ShelvedSummary):
             self.check_feature(name)
 
     @cython.cfunc
-    def add_features(self, names: list[Any]) -> None:
-        """New features go in canonical order, so that the order within a row changes no digit."""
+    def add_features(self, names: list[Any], in_hand: Any) -> None:
+        """New features go in canonical order, so that the order within a row changes no digit.
+
+        Among many, they take the columns of forgotten ones that are not `in_hand`, if that is given.
+        """
+        many: Flag = in_hand is not None and len(self.names) >= 32
+        idle = [j for j in range(len(self.names) if many else 0) if not self.readings_of(j)]
+        idle = [j for j in idle if self.names[j] not in in_hand]
         for name in canonical_order(names):
-            self.columns[name] = len(self.names)
-            self.names.append(name)
-            self.roles.append(f"feature {name!r}")
+            if idle:
+                column: Index = idle.pop()
+                del self.columns[self.names[column]]
+                self.names[column], self.roles[column] = name, f"feature {name!r}"
+                self.rename(column)
+            else:
+                column = len(self.names)
+                self.names.append(name)
+                self.roles.append(f"feature {name!r}")
+            self.columns[name] = column
         RowSummary._reset_caches(self)
         self.reshape()
 
@@ -231,7 +259,7 @@ class RowSummary(ShelvedSummary):
                 present += 1
         if new is not None:
             self.check_features(new)
-            self.add_features(new)
+            self.add_features(new, None if self.restaging else features)
             return self.read(features, True)
         self.nulls = nulls
         return present
@@ -322,7 +350,7 @@ class RowSummary(ShelvedSummary):
         self.check_features(new)
         self.check_labels(other.labels)
         if new:
-            self.add_features(new)
+            self.add_features(new, None)
         for label in other.labels:
             self.group_of(label)
 
@@ -371,6 +399,8 @@ class RowSummary(ShelvedSummary):
 
     @cython.cfunc
     def stage(self, reading: Any) -> float:
+        self.restaging = True
         self.read(reading[0], True)
+        self.restaging = False
         self.group = self.group_of(reading[1])
         return self.staged()

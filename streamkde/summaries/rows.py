@@ -8,7 +8,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import NAN
 
-from streamkde.c_types import Index, Matrix, Pointer, Vector
+from streamkde.c_types import Index, IntVector, Matrix, Pointer, Vector
 from streamkde.state import Stateful
 from streamkde.vectors import widened
 
@@ -70,28 +70,46 @@ class Rows(Stateful):
             self.size, self.vacant = 0, []
 
     @cython.cfunc
-    def filled(self, shown_by: Any) -> Rows:
+    def filled(self, shown_by: Vector, classes: Index) -> Rows:
         """A copy in which each missing value is borrowed from another row, in turn.
 
         The lenders are of the same class if it has any. Every row then counts, the density still
         has mass 1, and a feature that a class lacks says nothing for or against it. `shown_by`
         receives the number of classes that have each feature.
         """
-        table = self.array().copy()
-        live = table[0] > 0
-        for j, values in enumerate(table[2:]):
-            absent = np.isnan(values)
-            lenders, borrowers = live & ~absent, live & absent
-            shown_by[j] = np.inf
-            if not borrowers.any() or not lenders.any():
-                continue
-            shown_by[j] = len(np.unique(table[1, lenders]))
-            for group in np.unique(table[1, borrowers]):
-                own = table[1] == group
-                pool = values[lenders & own if (lenders & own).any() else lenders]
-                places = np.flatnonzero(borrowers & own)
-                turns = np.arange(len(places)) * max(len(pool) // len(places), 1)
-                values[places] = pool[turns % len(pool)]
-        rows: Rows = Rows(table, self.size)
+        rows: Rows = Rows(np.array(self.table), self.size)
         rows.vacant = list(self.vacant)
+        lenders: IntVector = np.empty(self.size + 1, np.intc)
+        turns: IntVector = np.empty(classes, np.intc)  # each class's place in `lenders`, or -1
+        line: Index
+        slot: Index
+        group: Index
+        for line in range(2, rows.table.shape[0]):
+            weights: Pointer = rows.line(0)
+            groups: Pointer = rows.line(1)
+            values: Pointer = rows.line(line)
+            for group in range(classes):
+                turns[group] = -1
+            n: Index = 0
+            for slot in range(rows.size):
+                if values[slot] == values[slot] and weights[slot] > 0.0:
+                    turns[cython.cast(cython.Py_ssize_t, groups[slot])] = n
+                    lenders[n] = slot
+                    n += 1
+            shown_by[line - 2] = 0.0
+            for group in range(classes):
+                shown_by[line - 2] += turns[group] >= 0
+            spare: Index = 0
+            for slot in range(rows.size if n else 0):
+                if values[slot] != values[slot] and weights[slot] > 0.0:
+                    group = cython.cast(cython.Py_ssize_t, groups[slot])
+                    turn: Index = turns[group]
+                    if turn < 0:
+                        turn = spare = (spare + 1) % n
+                    else:
+                        turn = (turn + 1) % n
+                        while cython.cast(cython.Py_ssize_t, groups[lenders[turn]]) != group:
+                            turn = (turn + 1) % n
+                        turns[group] = turn
+                    values[slot] = values[lenders[turn]]
         return rows

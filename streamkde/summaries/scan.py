@@ -249,12 +249,24 @@ class Scan:
         kept_weights: Pointer = self.work.row(1, n)
         kept_classes: Pointer = self.work.row(2, n)
         kept: Index = 0
+        chosen = cython.declare(cython.int[17])
+        n_chosen: Index = 0
         for lane in range(16):
-            for i in range(lane, n if lanes[lane] <= bound else 0, 16):
-                if costs[i] <= bound:
-                    kept_costs[kept], kept_weights[kept] = costs[i], weights[i]
-                    kept_classes[kept] = classes[i]
-                    kept += 1
+            chosen[n_chosen] = lane
+            n_chosen += lanes[lane] <= bound
+        # Slots first, with no branch to mispredict, and then the few rows that they name.
+        slots = cython.cast(cython.p_int, self.work.row(4, n))
+        for lane in range(n_chosen):
+            for i in range(chosen[lane], n, 16):
+                slots[kept] = i
+                kept += costs[i] <= bound
+        for i in range(kept):
+            slot: Index = slots[i]
+            kept_costs[i], kept_weights[i], kept_classes[i] = (
+                costs[slot],
+                weights[slot],
+                classes[slot],
+            )
         if add_up(kept_weights, kept) >= weight:
             memcpy(costs, kept_costs, 8 * kept)
             self.found, self.copied = kept, True

@@ -232,6 +232,25 @@ def test_stamps_too_large_to_hold_the_span():
     assert fed(sk.Gaussian(window="1s"), range(50), t=1.7e18).n_samples == 50
 
 
+def test_readings_that_come_newest_first_expire_by_time():
+    gaussian = sk.Gaussian(window="1h")
+    gaussian.update_many(np.arange(300_000), t=3000 - np.arange(300_000) / 100)
+    gaussian.advance(6500)
+    assert (gaussian.n_samples, gaussian.mu) == (10_000, pytest.approx(4999.5))
+
+
+def test_a_log_that_runs_backwards_is_no_clock_reset():
+    gaussian = sk.Gaussian(window="100s")
+    gaussian.update_many(np.arange(20_000), t=1e6 - np.arange(20_000))
+    assert (gaussian.n_samples, gaussian.n_late, gaussian.n_clock_jumps) == (100, 19_900, 0)
+
+
+@pytest.mark.parametrize("total", [0.01, 1, 1.0001, 1.5])
+def test_normalised_weights_give_the_plain_sigma(total):
+    xs = np.random.default_rng(0).normal(size=100)
+    assert fed(sk.Gaussian(), xs, w=total / 100).sigma == pytest.approx(xs.std(ddof=1))
+
+
 def test_a_few_stragglers_do_not_reset_the_clock():
     gaussian = sk.Gaussian(window="60s")
     for t in [*range(1000, 1060), *range(500, 520), 1060]:

@@ -87,6 +87,16 @@ def test_repeated_readings_do_not_narrow_the_bandwidth(n, repeats, repeat):
     assert 0.4 < kde.current_bandwidth * n**0.2 < 1.3
 
 
+def test_averages_of_quantised_readings_do_not_collapse_the_bandwidth(shared_data):
+    light = pd.read_csv(shared_data / "occupancy_datatraining.txt").Light.to_numpy()
+    flow = pd.read_csv(shared_data / "skab_anomaly-free.csv", sep=";")["Volume Flow RateRMS"]
+    for column in (light, flow.to_numpy()):
+        kde = sk.KDE()
+        for part in np.array_split(column, 20):
+            kde.update_many(part)
+        assert kde.current_bandwidth > 0.01 * column.std() and len(kde.modes()) < 30
+
+
 def test_a_sensor_that_comes_alive_is_followed_at_once():
     kde = fed(sk.KDE(), [0.3] * 100_000 + list(np.random.default_rng(0).normal(size=50)))
     assert kde.current_bandwidth > 1e-3

@@ -55,10 +55,16 @@ def check_ball(estimator, xs, w, g):
     assert estimator.fraction(QUERIES) == pytest.approx(expected, **CLOSE)
 
 
+def three_neighbours(w, g):
+    return 3 * g.max() * min(np.average(w, weights=w * g * g), 1)
+
+
 def check_neighbours(estimator, xs, w, g):
     # Fading is counted from the newest reading ever learned, which a window may have dropped.
     if estimator.window is None or estimator.half_life is None:
-        radii = [direct.neighbour_radius(np.abs(xs - q), w * g, 3 * g.max()) for q in QUERIES]
+        radii = [
+            direct.neighbour_radius(np.abs(xs - q), w * g, three_neighbours(w, g)) for q in QUERIES
+        ]
         assert estimator.radius(QUERIES) == pytest.approx(radii, **CLOSE)
 
 
@@ -105,7 +111,9 @@ def check_joint_ball(estimator, xs, w, g):
 
 def check_joint_neighbours(estimator, xs, w, g):
     if estimator.window is None or estimator.half_life is None:
-        expected = direct.neighbour_radius(np.abs(xs - 0.26) * math.sqrt(2), w * g, 3 * g.max())
+        expected = direct.neighbour_radius(
+            np.abs(xs - 0.26) * math.sqrt(2), w * g, three_neighbours(w, g)
+        )
         assert estimator.radius({"a": 0.26, "b": -0.26}) == pytest.approx(expected, **CLOSE)
 
 

@@ -117,6 +117,18 @@ def test_inside_rivers_windows(blank):
         )
 
 
+@pytest.mark.parametrize("window", [2, 20, 300])
+def test_an_outside_window_over_stretches_of_zeros(window):
+    rng = np.random.default_rng(0)
+    xs = np.repeat(rng.random(60) < 0.5, rng.integers(1, 2 * window, 60)) * 1.0
+    xs *= rng.normal(400, 30, len(xs))
+    rolling, means = utils.Rolling(sk.Gaussian, window_size=window), []
+    for x in xs:
+        rolling.update(x)
+        means.append(rolling.mu)
+    assert means == pytest.approx(list(pd.Series(xs).rolling(window, 1).mean()), abs=1e-8)
+
+
 @pytest.mark.parametrize("cls", [sk.Gaussian, sk.KDE, sk.Histogram])
 def test_an_outside_window_recovers_from_a_change_of_scale(cls):
     xs = np.random.default_rng(0).normal(size=24_000) * np.repeat([1e6, 1], [8000, 16_000])

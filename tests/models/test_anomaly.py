@@ -130,7 +130,7 @@ def test_a_lasting_move_alarms_and_then_goes_quiet():
     assert flagged[2000] and flagged[2500:].mean() < 0.02
 
 
-@pytest.mark.parametrize("blank", [DETECTORS[0], sk.AnomalyDetector(sk.KDE())], ids=name_of)
+@every_detector
 @pytest.mark.parametrize("since", [0, 10, 600])
 def test_one_wild_reading_does_not_blind_it(blank, since):
     detector = after(blank, [*normal(1500), 65535, *normal(since, 1)])
@@ -157,6 +157,18 @@ def test_explanations_name_the_features_at_fault(blank):
     assert list(faults) == ["c"] and faults["c"]["usual"] == pytest.approx(
         (-0.023, 0.023), abs=0.006
     )
+
+
+@every_detector
+def test_a_past_spike_does_not_shift_the_blame(blank):
+    rows = as_rows(normal(3000).reshape(-1, 2))
+    rows[1200]["a"] = 65535
+    assert list(after(blank, rows).explain_one({"a": 6, "b": 0})) == ["a"]
+
+
+def test_the_usual_range_on_a_circle_goes_round_the_mode():
+    detector = after(sk.AnomalyDetector(sk.KDE(period=360)), 10 * normal(1500))
+    assert detector.explain_one({"v": 180})["v"]["usual"] == pytest.approx((336, 24), abs=4)
 
 
 def test_inside_rivers_filters():

@@ -241,6 +241,41 @@ def test_time_and_weights_pass_through_pipelines():
     assert model.n_samples == 20
 
 
+@pytest.mark.parametrize(
+    "blank",
+    [sk.KNNClassifier(), sk.BayesClassifier(sk.KNNDensity(9)), sk.BayesClassifier()],
+    ids=name_of,
+)
+def test_small_weights_act_as_any_others(blank):
+    X, y = blobs(300)
+    plain, light = blank.clone(), blank.clone()
+    plain.learn_many(pd.DataFrame(X), y)
+    light.learn_many(pd.DataFrame(X), y, w=1 / 1024)
+    assert light.predict_proba_one({0: 1, 1: 2}) == pytest.approx(
+        plain.predict_proba_one({0: 1, 1: 2})
+    )
+
+
+@every_classifier
+def test_a_feature_that_few_rows_have_does_not_overrule(blank):
+    model = taught(blank.clone(), blob_rows(400, d=1, apart=6, classes="xy"))
+    taught(model, [({0: 6, "z": 1}, "y"), ({0: 0, "z": 2}, "x")])
+    assert model.predict_one({0: 6, "z": 2}) == "y"
+
+
+@pytest.mark.parametrize("blank", classifiers(window=50), ids=name_of)
+def test_features_that_have_left_the_window_make_room(blank):
+    rows = [({"a": x[0], f"f{i // 10}": x[1]}, y) for i, (x, y) in enumerate(blob_rows(1000))]
+    model, query = taught(blank.clone(), rows), {"a": 1.0}
+    assert len(model.feature_names) <= 32
+    expected = taught(blank.clone(), rows[-50:]).predict_proba_one(query)
+    assert model.predict_proba_one(query) == pytest.approx(expected, abs=0.3)
+    if name_of(blank).endswith("Gaussian)"):
+        query["f99"] = 0.5
+        expected = taught(blank.clone(), rows[-50:]).predict_proba_one(query)
+        assert model.predict_proba_one(query) == pytest.approx(expected)
+
+
 def test_priors_must_cover_the_classes():
     model = sk.BayesClassifier(sk.Gaussian(), {"a": 1})
     with pytest.raises(ValueError, match="'b' has no prior"):

@@ -81,6 +81,14 @@ def test_a_slow_signal_that_leaps():
     assert when >= 6000 and kind == "level"
 
 
+@pytest.mark.parametrize("slope", [0.001, 0.01, -1])
+def test_a_ramp_of_any_steepness(slope):
+    found = alarms(slope * np.arange(6000) + np.random.default_rng(0).normal(size=6000))
+    assert len(found) >= (2 if abs(slope) > 0.001 else 1) and {kind for _, kind, _ in found} == {
+        "level"
+    }
+
+
 def test_a_constant_signal_that_steps():
     assert [kind for _, kind, _ in alarms([21.3] * 1000 + [21.4] * 1000)] == ["level"]
 

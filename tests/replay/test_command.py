@@ -153,3 +153,14 @@ def test_the_picture_keeps_a_narrow_peak_and_draws_nothing_of_nothing():
     heights = [0.0] * 500 + [1.0] + [0.0] * 499
     assert draw_density(range(1000), heights, width=10, lines=1).startswith("     █\n0")
     assert draw_density([0, 1], [0, float("nan")]) == draw_density([], []) == ""
+
+
+def test_each_key_is_replayed_apart(tmp_path):
+    lines = [f"{1.7e9 + i},{'ab'[i % 2]},{100 * (i % 2) + i % 7}" for i in range(400)]
+    (log := tmp_path / "log.csv").write_text("\n".join(["time,pump,flow", *lines]) + "\n")
+    outcome = CliRunner().invoke(
+        main, ["replay", str(log), "--by", "pump", "--window", "1m", "--json"]
+    )
+    found = json.loads(outcome.stdout)
+    assert (outcome.exit_code, found["rows"], found["columns"]["flow"]["n"]) == (0, 400, 400)
+    assert found["by"]["b"]["columns"]["flow"]["mean"] == pytest.approx(103, abs=0.1)

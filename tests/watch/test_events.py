@@ -26,7 +26,8 @@ SIGNALS = {
     "normal": (lambda rng, n: rng.normal(size=n), 1),
     "two humps": (lambda rng, n: rng.normal(rng.choice([20, 80], n)), 1),
     "coarse": (lambda rng, n: rng.normal(0.5, 0.35, n).round(), 2),
-    "flickering": (lambda rng, n: 21.3 + 0.1 * (rng.random(n) < 0.005), 2),
+    # A flicker is a spike when the window holds no other: the first, and 0.7 more on average.
+    "flickering": (lambda rng, n: 21.3 + 0.1 * (rng.random(n) < 0.005), 4),
     "heavy tails": (lambda rng, n: rng.standard_t(3, n), 10),
 }
 
