@@ -80,7 +80,7 @@ class Ring:
 
 
 def beside_a_ring(name, estimator, kind, target, steps=20_000, times=None):
-    """A full window, slid on. The peer is handed our final setting, and does the last steps only."""
+    """A full window, slid on. The peer is handed our last setting, and does the last steps."""
     window = estimator.window if isinstance(estimator.window, int) else 10_000
     xs = readings(kind, window + steps)
     stamps = None if times is None else times(window + steps)

@@ -19,6 +19,8 @@ OVERSMOOTHED = cython.declare(cython.double, 1.144)
 FEWEST_FOR_PLUG_IN = cython.declare(cython.double, 16.5)
 # Detail with less than this share of the density's energy, a ripple of 2%, is not pursued.
 FAINT_DETAIL = cython.declare(cython.double, 4e-4)
+# The most L1 noise to accept, times n^(-1/5). The best bandwidth's falls like n^(-2/5).
+NOISIEST = cython.declare(cython.double, 0.7)
 
 
 def check_rule(rule: Any) -> str:
@@ -193,6 +195,20 @@ def _solve(
 
 
 @cython.cfunc
+def _tolerable(points: Points, h: float) -> float:
+    """Widen h while the estimate would be mostly noise.
+
+    Squared error is ruled by the tallest spike, and to resolve one, such as the calms in a record
+    of wind, it would leave a comb everywhere else. The limit loosens as n grows.
+    """
+    rate: float = points.n() ** -0.2
+    ample: float = 0.5 * rate * points.spread(1.349)
+    while 0.0 < h < ample and (excess := points.noise_at(h) / (NOISIEST * rate)) > 1.0:
+        h = min(h * max(excess, 1.05), ample)
+    return h
+
+
+@cython.cfunc
 def choose_bandwidth(rule: str, points: Points, low: float, high: float, circular: Flag) -> float:
     """The rule's bandwidth for points that lie between `low` and `high`. It alters the points."""
     if points.size == 1:
@@ -220,14 +236,13 @@ def choose_bandwidth(rule: str, points: Points, low: float, high: float, circula
         )
         points.level_point_masses(0.0)
         readings: float = points.n()
-        if points.count_repeats_once():
-            # Means of a few quantised readings bunch at every scale; none of that is the signal.
-            least = max(least, 0.25 * points.densest_spread() * points.n() ** -0.2)
+        points.count_repeats_once()
         if points.size <= 5 and readings >= FEWEST_FOR_PLUG_IN:
             h = least
         elif points.n() < FEWEST_FOR_PLUG_IN:
             h = OVERSMOOTHED * points.n() ** -0.2 * points.spread(1.349)
         else:
             h = _solve(ImprovedSheatherJones(), points, least, low, high, circular)
+            h = _tolerable(points, max(h, least))
         h = min(h, most)
     return max(h, least, 1e-300)

@@ -160,14 +160,14 @@ class Points:
         return float(gaps[(held - 1) // 2]) if held else self.grain
 
     @cython.cfunc
-    def count_repeats_once(self) -> Flag:
+    def count_repeats_once(self) -> None:
         """Lower the effective n of tied readings that are not independent draws from a lattice.
 
         Off a lattice, equal values are one reading that was held or logged again. On one, the
-        counts of neighbouring values show how noisy they are. Return whether it is the former.
+        counts of neighbouring values show how noisy they are.
         """
         if self.grain or self.tied_share() < 0.1:
-            return False
+            return
         gaps = cython.declare(cython.double[32])
         held: Index = self.sample_gaps(gaps)
         lattice: Flag = False
@@ -179,24 +179,24 @@ class Points:
         for i in range(1, self.size - 1 if lattice else 0):
             noise += (weights[i - 1] - 2.0 * weights[i] + weights[i + 1]) ** 2 / 6.0
         self.unit = max(self.unit, noise / self.total)
-        return not lattice
 
     @cython.cfunc
-    def densest_spread(self) -> float:
-        """The sd of the normal whose densest quarter is as long as that of the points."""
+    def noise_at(self, bandwidth: float) -> float:
+        """About how far, in L1, chance takes an estimate of this bandwidth from its mean."""
         values: Pointer = self.row(0)
         weights: Pointer = self.row(1)
-        shortest: float = values[self.size - 1] - values[0]
+        # A bin this wide is as noisy as the Gaussian kernel.
+        width: float = 3.545 * bandwidth
+        start: float = values[0]
         held: float = 0.0
-        first: Index = 0
-        last: Index
-        for last in range(self.size):
-            held += weights[last]
-            while first < last and held >= 0.25 * self.total:
-                shortest = min(shortest, values[last] - values[first])
-                held -= weights[first]
-                first += 1
-        return shortest / 0.637
+        roots: float = 0.0
+        i: Index
+        for i in range(self.size):
+            if values[i] - start > width:
+                roots += min(sqrt(held * self.unit), held)
+                start, held = values[i], 0.0
+            held += weights[i]
+        return 0.8 * (roots + min(sqrt(held * self.unit), held)) / self.total
 
     @cython.cfunc
     def narrowest_bandwidth(self) -> float:

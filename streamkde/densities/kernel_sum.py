@@ -65,7 +65,7 @@ class KernelSum(SampledEstimate):
     @cython.cfunc
     @cython.final
     def lifted_sum(self, sample: Sample, x: float, lift: float, depth: float) -> float:
-        """The sum of weight exp(lift) K(u) / K(0), over the values where that passes exp(-depth)."""
+        """The sum of weight exp(lift) K(u) / K(0), where that is above exp(-depth)."""
         kernel: Kernel = self.kernel
         h: float = self.bandwidth
         if kernel.has_edge:

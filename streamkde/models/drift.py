@@ -110,10 +110,8 @@ class Watcher(Stateful):
             if is_ramp(reference):
                 # It would pass for a slow signal, and excuse any later change.
                 self._drift_detected, self._warning_detected = True, False
-                self._finding = (
-                    "level",
-                    f"the level keeps moving, from {reference[0]:.6g} to {reference[tested - 1]:.6g}",
-                )
+                ends = f"from {reference[0]:.6g} to {reference[tested - 1]:.6g}"
+                self._finding = "level", f"the level keeps moving, {ends}"
             self._far_below, self._far_above = far_limits(reference, self._dependence)
             self._alarm_level = _critical_value(len(counts), self._rate)
             self._warning_level = _critical_value(len(counts), WARNING_RATIO * self._rate)
@@ -162,7 +160,7 @@ class Watcher(Stateful):
 
     @cython.cfunc
     def _has_escaped(self) -> Flag:
-        """Deciles cannot tell far from very far, which on a slow signal is all there is to go by."""
+        """Deciles cannot tell far from very far, which is all that a slow signal shows."""
         below: Index = 0
         above: Index = 0
         i: Index

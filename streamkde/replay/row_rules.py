@@ -21,7 +21,7 @@ def sd_of(x: Floats, held: Held) -> float:
 
 
 def lowest_cap(sample: Sample) -> float:
-    """Outliers can bring a scale down to the sd that the middle nine tenths of some rows suggest."""
+    """Outliers can bring a scale down to the sd that the middle of some rows suggests."""
     low, high = sample.value_at(np.array([0.12, 0.88]))
     return float(0.91 / 3 * (high - low))
 

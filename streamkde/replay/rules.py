@@ -172,6 +172,24 @@ def _effective_sizes(sample: Sample) -> list[float]:
     return [1 / max(float(noise), 1 / sample.n) for noise in noises]
 
 
+def _tolerable(sample: Sample, h: float) -> float:
+    """Widened until the L1 noise of a histogram that is as noisy is at most 0.7 n^(-1/5)."""
+    rate = sample.n**-0.2
+    ample = 0.5 * rate * _spread(sample)
+    while h < ample:
+        # Each bin starts at the first value past the last one's end.
+        ends = np.searchsorted(sample.values, sample.values + 3.545 * h, "right").tolist()
+        starts = [0]
+        while ends[starts[-1]] < len(ends):
+            starts.append(ends[starts[-1]])
+        shares = np.add.reduceat(sample.shares, starts)
+        excess = 0.8 * np.minimum(np.sqrt(shares / sample.n), shares).sum() / (0.7 * rate)
+        if excess <= 1:
+            break
+        h = min(h * max(float(excess), 1.05), ample)
+    return h
+
+
 def _improved(sample: Sample, floors: list[float]) -> list[float]:
     """The rule behind "auto"."""
     distinct = len(sample.values)
@@ -186,12 +204,8 @@ def _improved(sample: Sample, floors: list[float]) -> list[float]:
     found: list[float] = []
     for each in (replace(sample, n=n) for n in sizes):
         few = [OVERSMOOTHED * _spread(each) * each.n**-0.2]
-        found += few if each.n < 16.5 else _plug_in(each, "auto", min(floors))
-        if tied > 0.09:
-            # Off a lattice, the bandwidth stays above a quarter of what the densest part suggests.
-            below = np.cumsum(each.shares) - each.shares
-            ends = each.value_at(below[below <= 0.75] + 0.25)
-            found.append(0.25 * np.min(ends - each.values[: len(ends)]) / 0.637 * each.n**-0.2)
+        roots = [] if each.n < 16.5 else _plug_in(each, "auto", min(floors))
+        found += [_tolerable(each, max(h, min(floors))) for h in roots] or few
     if distinct <= 5:
         # So few levels are states, which stay apart at the floor.
         found.append(0.0)

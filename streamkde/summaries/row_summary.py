@@ -181,7 +181,7 @@ class RowSummary(ShelvedSummary):
     def add_features(self, names: list[Any], in_hand: Any) -> None:
         """New features go in canonical order, so that the order within a row changes no digit.
 
-        Among many, they take the columns of forgotten ones that are not `in_hand`, if that is given.
+        Among many, they take the columns of forgotten ones that are not `in_hand`, if given.
         """
         many: Flag = in_hand is not None and len(self.names) >= 32
         idle = [j for j in range(len(self.names) if many else 0) if not self.readings_of(j)]
