@@ -200,7 +200,9 @@ def _improved(sample: Sample, floors: list[float]) -> list[float]:
         * min(sample.n, distinct if distinct > 16 else np.inf) ** -0.2
     )
     sample, tied = _levelled(sample)
-    sizes = (_effective_sizes(sample) if tied > 0.09 else []) + [sample.n] * (tied < 0.11)
+    # Past 4,096 distinct values, bins no longer show which readings are tied.
+    as_counted = tied < 0.11 or distinct > 4096
+    sizes = (_effective_sizes(sample) if tied > 0.09 else []) + [sample.n] * as_counted
     found: list[float] = []
     for each in (replace(sample, n=n) for n in sizes):
         few = [OVERSMOOTHED * _spread(each) * each.n**-0.2]

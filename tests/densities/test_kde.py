@@ -89,12 +89,17 @@ def test_repeated_readings_do_not_narrow_the_bandwidth(n, repeats, repeat):
 
 def test_averages_of_quantised_readings_do_not_collapse_the_bandwidth(shared_data):
     light = pd.read_csv(shared_data / "occupancy_datatraining.txt").Light.to_numpy()
-    flow = pd.read_csv(shared_data / "skab_anomaly-free.csv", sep=";")["Volume Flow RateRMS"]
-    for column in (light, flow.to_numpy()):
-        kde = sk.KDE()
-        for part in np.array_split(column, 20):
-            kde.update_many(part)
-        assert kde.current_bandwidth > 0.01 * column.std() and len(kde.modes()) < 30
+    kde = sk.KDE()
+    for part in np.array_split(light, 20):
+        kde.update_many(part)
+    assert 10 < kde.current_bandwidth < 20 and len(kde.modes()) < 15
+
+
+def test_a_narrow_spike_does_not_leave_the_rest_a_comb():
+    rng, kde = np.random.default_rng(0), sk.KDE()
+    kde.update_many(rng.normal(0, np.where(rng.random(20_000) < 0.1, 1e-4, 1)))
+    grid = np.linspace(0.2, 1, 200)
+    assert np.abs(kde.pdf(grid) / (0.9 * stats.norm.pdf(grid)) - 1).mean() < 0.12
 
 
 def test_a_sensor_that_comes_alive_is_followed_at_once():
