@@ -20,7 +20,19 @@ HEADER = struct.Struct("<8sIQQI")
 
 
 class ModelFileError(ValueError):
-    """A file that is no model, is damaged, or comes from a newer release."""
+    """A file that is no model, is damaged, or comes from a newer release.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> import streamkde as sk
+    >>> _ = pathlib.Path("notes.txt").write_text("no model")
+    >>> try:
+    ...     sk.load("notes.txt")
+    ... except sk.ModelFileError as error:
+    ...     print(error)
+    notes.txt is not a streamkde model file
+    """
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

@@ -1,0 +1,219 @@
+"""How good the defaults are: density error, classification, alarms and drift, beside river.
+
+The rows that need public logs are printed when STREAMKDE_DATA names their folder.
+"""
+
+import json
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from river import anomaly, forest, naive_bayes, preprocessing, tree
+from scipy.signal import lfilter
+from sklearn import datasets as bundled
+from sklearn.metrics import roc_auc_score
+
+import streamkde as sk
+from benchmarks.measure import print_table
+from benchmarks.streams import labelled
+from benchmarks.targets import lazy_neighbours
+from streamkde.replay import MARRON_WAND
+
+DATA = Path(os.environ["STREAMKDE_DATA"]) if "STREAMKDE_DATA" in os.environ else None
+
+
+def error_ratios(n, repeats):
+    """KDE()'s MISE over that of the best fixed bandwidth, on the same samples."""
+    grid = np.linspace(-6, 6, 8193)
+    for truth in MARRON_WAND.values():
+        samples = [truth.sample(n, np.random.default_rng([n, seed])) for seed in range(repeats)]
+        heights = truth.pdf(grid)
+
+        def error(kde, xs, heights=heights):
+            kde.update_many(xs)  # the same result as one at a time, as the tests show
+            return np.sum((kde.pdf(grid) - heights) ** 2)
+
+        best = best_bandwidth(heights, grid[1] - grid[0], n)
+        ours = sum(error(sk.KDE(), xs) for xs in samples)
+        yield ours / sum(error(sk.KDE(bandwidth=best), xs) for xs in samples)
+
+
+def best_bandwidth(heights, step, n):
+    """The minimum of the exact MISE, from the true density's Fourier transform."""
+    power = np.abs(np.fft.rfft(heights * step, 32768)) ** 2
+    squares = (2 * np.pi * np.fft.rfftfreq(32768, step)) ** 2
+
+    def mise(h):
+        kernel = np.exp(-squares * h * h / 2)
+        terms = power * (1 - kernel) ** 2 + (1 - power) * kernel**2 / n
+        return terms.sum()
+
+    return min(np.geomspace(0.002, 1, 400), key=mise)
+
+
+def print_density_errors():
+    def row(n, repeats):
+        ratios = np.array(list(error_ratios(n, repeats)))
+        worst = list(MARRON_WAND)[ratios.argmax()]
+        return (
+            f"{n:,}",
+            repeats,
+            f"{np.exp(np.log(ratios).mean()):.3f}",
+            f"{ratios.max():.2f} ({worst})",
+        )
+
+    rows = (row(n, repeats) for n, repeats in ((1000, 40), (10_000, 20), (100_000, 8)))
+    print_table(["n", "samples", "MISE ratio, geometric mean", "worst mixture"], rows)
+
+
+def progressive(model, rows):
+    """Accuracy, and log loss over the rows whose class had been seen."""
+    right, losses, seen = [], [], set()
+    for x, y in rows:
+        posterior = model.predict_proba_one(x)
+        if posterior:
+            right.append(max(posterior, key=posterior.get) == y)
+        if y in seen:
+            losses.append(-math.log(max(posterior.get(y, 0), 1e-15)))
+        model.learn_one(x, y)
+        seen.add(y)
+    return np.mean(right), np.mean(losses)
+
+
+def frame_rows(frame, label):
+    return list(zip(frame.drop(columns=label).to_dict("records"), frame[label], strict=True))
+
+
+def labelled_streams():
+    for name in ("Bananas", "ImageSegments", "Phishing"):
+        yield name, labelled(name)
+    yield "Shuttle, first 20,000", labelled("Shuttle", 20_000)
+    for name in ("iris", "wine", "breast_cancer"):
+        frame = getattr(bundled, f"load_{name}")(as_frame=True).frame.sample(frac=1, random_state=0)
+        yield f"{name}, 150 shuffled rows", frame_rows(frame[:150], "target")
+    if DATA:
+        for part in ("training", "test"):
+            frame = pd.read_csv(DATA / f"occupancy_data{part}.txt").drop(columns="date")
+            yield f"occupancy, {part}", frame_rows(frame, "Occupancy")
+        penguins = pd.read_csv(DATA / "penguins.csv").iloc[:, [0, 2, 3, 4, 5]].dropna()
+        yield "penguins, shuffled", frame_rows(penguins.sample(frac=1, random_state=0), "species")
+
+
+def print_classifiers():
+    peers = [
+        naive_bayes.GaussianNB,
+        lazy_neighbours,
+        tree.HoeffdingTreeClassifier,
+        lambda: forest.ARFClassifier(seed=0),
+    ]
+
+    def row(name, rows):
+        models = [make() for make in peers] + [
+            preprocessing.StandardScaler() | make() for make in peers
+        ]
+        theirs = np.array([progressive(model, rows) for model in models])
+        accuracy, loss = progressive(sk.BayesClassifier(), rows)
+        return (
+            name,
+            f"{accuracy:.2%}",
+            f"{theirs[:, 0].max():.2%}",
+            f"{loss:.3f}",
+            f"{theirs[:, 1].min():.3f}",
+        )
+
+    header = ["stream", "accuracy", "river's best", "log loss", "river's best"]
+    print_table(header, (row(*stream) for stream in labelled_streams()))
+
+
+def scored(detector, rows, method="score_one"):
+    found = []
+    for x in rows:
+        found.append(getattr(detector, method)(x))
+        detector.learn_one(x)
+    return np.array(found)
+
+
+def nab(name):
+    """The rows of a NAB log, and which of them lie in Numenta's labelled windows."""
+    file = f"{name}_temperature_system_failure.csv"
+    log = pd.read_csv(DATA / f"nab_{file}", parse_dates=["timestamp"])
+    windows = json.loads((DATA / "nab_combined_windows.json").read_text())[f"realKnownCause/{file}"]
+    inside = np.any([log.timestamp.between(*window) for window in windows], axis=0)
+    return [{"x": x} for x in log.value], inside
+
+
+def print_alarms():
+    rng, n = np.random.default_rng(0), 50_000
+    streams = {
+        "normal": rng.normal(size=n),
+        "two humps": rng.normal(rng.choice([20, 80], n)),
+        "Student t, 2 degrees": rng.standard_t(2, n),
+        "quantised": rng.normal(0, 3, n).round(),
+    }
+    ordinary = {name: ([{"x": x} for x in xs], np.zeros(n, bool)) for name, xs in streams.items()}
+    logs = {f"NAB {name} temperature": nab(name) for name in ("machine", "ambient") if DATA}
+    rates = (
+        (
+            name,
+            f"{scored(sk.AnomalyDetector(), rows, 'is_anomaly_one')[1000:][~faulty[1000:]].mean():.2%}",
+        )
+        for name, (rows, faulty) in (ordinary | logs).items()
+    )
+    print_table(["stream", "ordinary readings flagged, at 1%"], rates)
+
+    logs["Shuttle, first 20,000"] = tuple(zip(*labelled("Shuttle", 20_000), strict=True))
+    if DATA:
+        valve = pd.read_csv(DATA / "skab_valve1_0.csv", sep=";")
+        logs["SKAB valve 1"] = valve.iloc[:, 1:9].to_dict("records"), valve.anomaly
+    makers = [
+        sk.AnomalyDetector,
+        lambda: preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0),
+    ]
+    areas = (
+        [name, *(f"{roc_auc_score(faulty, scored(make(), rows)):.3f}" for make in makers)]
+        for name, (rows, faulty) in logs.items()
+    )
+    print_table(["ROC AUC", "AnomalyDetector()", "river HalfSpaceTrees"], areas)
+
+
+def drifts(xs):
+    detector = sk.DriftDetector()
+    for i, x in enumerate(xs.tolist()):
+        detector.update(x)
+        if detector.drift_detected:
+            yield i, detector.drift_kind
+
+
+def print_drift():
+    noise = np.random.default_rng(0).normal(size=(200, 10_000))
+    slow = lfilter([1], [1, -0.95], noise)
+    signals = {"independent": noise, "AR(0.95)": slow, "AR(0.95), quantised": (slow / 4).round()}
+    rates = (
+        (name, sum(len(list(drifts(xs))) for xs in runs) / 200) for name, runs in signals.items()
+    )
+    print_table(["200 runs of 10,000", "false alarms a run"], rates)
+
+    def row(name, kind, change):
+        runs = (np.concatenate([z[:2000], change(z[2000:2500])]) for z in noise[:100])
+        found = [next(((i - 2000, k) for i, k in drifts(xs) if i >= 2000), None) for xs in runs]
+        delays, kinds = zip(*filter(None, found), strict=True)
+        return name, len(delays), kinds.count(kind), int(np.median(delays)), max(delays)
+
+    changes = [
+        ("mean +1 sigma", "level", lambda z: z + 1),
+        ("sigma x2", "spread", lambda z: 2 * z),
+        ("sigma /4", "spread", lambda z: z / 4),
+        ("two humps at ±0.95", "shape", lambda z: 0.312 * z + 0.95 * np.sign(np.roll(z, 7))),
+        ("stuck", "stuck", lambda z: np.full_like(z, 0.3)),
+    ]
+    header = ["change, 100 runs", "found within 500", "named rightly", "median delay", "longest"]
+    print_table(header, (row(*change) for change in changes))
+
+
+def main():
+    print_density_errors()
+    print_classifiers()
+    print_alarms()
+    print_drift()

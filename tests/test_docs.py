@@ -1,0 +1,59 @@
+"""The code in the README, the manual and the docstrings runs as written."""
+
+import ast
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+import streamkde as sk
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("*/*.md"))]
+PAGES = [page for page in PAGES if not page.parent.name.startswith(".") or page.parent == ROOT]
+SOURCES = [
+    path for path in sorted(ROOT.glob("streamkde/**/*.py")) if ">>>" in path.read_text("utf-8")
+]
+
+
+def relative(path):
+    return str(path.relative_to(ROOT))
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=relative)
+def test_pages(page):
+    text, names = page.read_text("utf-8"), {"__name__": "__page__"}
+    for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        exec(compile(block, relative(page), "exec"), names)
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("path", SOURCES, ids=relative)
+def test_docstrings(path):
+    # Read from the source, since doctest cannot look into a compiled module.
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    runner, parser = doctest.DocTestRunner(), doctest.DocTestParser()
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            names = dict(vars(importlib.import_module(name)))
+            runner.run(parser.get_doctest(ast.get_docstring(node) or "", names, name, None, 0))
+    assert runner.tries and not runner.failures
+
+
+@pytest.mark.parametrize("name", sk.__all__)
+def test_every_public_name_has_an_example(name):
+    assert ">>>" in getattr(sk, name).__doc__
+
+
+def test_the_core_is_compiled():
+    assert not importlib.import_module("streamkde.forgetting").__file__.endswith(".py")
