@@ -38,9 +38,8 @@ build: .venv/built
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'setuptools>=77' 'Cython>=3.3,<4'
-	$(BIN)/python setup.py --quiet build_ext --inplace
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
-	touch $@
+	touch $@ .venv/built
 
 # An extra's requirements alone: installing the project again would compile it again.
 .venv/has-%: .venv/installed

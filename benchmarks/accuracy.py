@@ -154,13 +154,11 @@ def print_alarms():
     }
     ordinary = {name: ([{"x": x} for x in xs], np.zeros(n, bool)) for name, xs in streams.items()}
     logs = {f"NAB {name} temperature": nab(name) for name in ("machine", "ambient") if DATA}
-    rates = (
-        (
-            name,
-            f"{scored(sk.AnomalyDetector(), rows, 'is_anomaly_one')[1000:][~faulty[1000:]].mean():.2%}",
-        )
-        for name, (rows, faulty) in (ordinary | logs).items()
-    )
+
+    def flagged(rows, faulty):
+        return scored(sk.AnomalyDetector(), rows, "is_anomaly_one")[1000:][~faulty[1000:]].mean()
+
+    rates = ((name, f"{flagged(*stream):.2%}") for name, stream in (ordinary | logs).items())
     print_table(["stream", "ordinary readings flagged, at 1%"], rates)
 
     logs["Shuttle, first 20,000"] = tuple(zip(*labelled("Shuttle", 20_000), strict=True))

@@ -28,7 +28,8 @@ def against_a_fresh_one(estimator, last):
     """Only the end of the stream is remembered, so a new estimator must agree."""
     fresh = estimator.clone()
     fresh.update_many(last)
-    return f"{np.abs(estimator.cdf(fresh.quantile(LEVELS)) - fresh.cdf(fresh.quantile(LEVELS))).max():.0e} in cdf"
+    places = fresh.quantile(LEVELS)
+    return f"{np.abs(estimator.cdf(places) - fresh.cdf(places)).max():.0e} from a fresh one's cdf"
 
 
 def from_the_truth(quantiles):

@@ -110,7 +110,8 @@ def batch_kde(kind, n, targets=(2, 2)):
             heights = FFTKDE(bw=theirs).fit(xs).evaluate(grid)
             return Later(lambda: (np.cumsum(heights) / heights.sum())[::32])
 
-        name = f"KDE({'' if ours == 'auto' else 'fixed bandwidth'}), {kind}: update_many of {n:,}, 1,024 densities"
+        setting = "" if ours == "auto" else "fixed bandwidth"
+        name = f"KDE({setting}), {kind}: update_many of {n:,}, 1,024 densities"
         peer_name = f"KDEpy FFTKDE{', ISJ' if theirs == 'ISJ' else ''}"
         yield Contest(name, at_once(work), peer_name, at_once(peer), target=target, tolerance=0.15)
 

@@ -27,7 +27,7 @@ SLACK = cython.declare(cython.double, rounding_slack(1.0, 0.0))
 @cython.inline
 @cython.exceptval(check=False)
 def _offset(x: float, origin: float) -> float:
-    """From the origin, nudged up by the rounding slack: 0.3 is in the bin that starts at 3 * 0.1."""
+    """From the origin, nudged up so that 0.3 is in the bin that starts at 3 * 0.1."""
     return x - origin + SLACK * (fabs(x) + fabs(origin))
 
 
