@@ -25,7 +25,8 @@ stress: .venv/has-test
 	cp -r streamkde tests tools setup.py pyproject.toml README.md build/stress
 	cd build/stress && CFLAGS=-fsanitize=address LDFLAGS=-fsanitize=address \
 		../../$(BIN)/python setup.py --quiet build_ext --inplace --force
-	cd build/stress && STREAMKDE_THOROUGHNESS=10 PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+	cd build/stress && STREAMKDE_THOROUGHNESS=10 PYTHONMALLOC=malloc \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		../../$(BIN)/python -m pytest -n auto tests/test_stress.py tests/densities tests/models
 

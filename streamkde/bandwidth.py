@@ -66,7 +66,8 @@ class Equation:
             if not -INFINITY < high < min(log(most), 50.0):
                 return most
             low, low_excess = high, high_excess
-            high += min(max(high_excess, 0.2), 0.7)
+            # A step of the excess itself cannot pass a root.
+            high += min(max(high_excess, 0.25), 2.0)
             high_excess = self.log_excess(high)
         root: float = high
         _: Index

@@ -74,7 +74,7 @@ class KernelSum(SampledEstimate):
         radius: float = h * reach + sample.width
         radius += 2.0 * rounding_slack(x, radius)
         stop: Index = sample.gather(x - radius, x + radius, x, 1.0 / h, scratch)
-        heights: Pointer = scratch.row(0, stop)
+        heights: Pointer = cython.address(scratch.table[0, 0])
         # Cells are found by their anchors, but it is their means that must decide.
         start: Index = 0
         while start < stop and heights[start] < -reach:
@@ -85,7 +85,7 @@ class KernelSum(SampledEstimate):
             kernel.shape_near(heights + start, stop - start, lift)
         else:
             kernel.shape(heights + start, stop - start, lift)
-        return dot(heights + start, scratch.row(1, stop) + start, stop - start)
+        return dot(heights + start, cython.address(scratch.table[1, 0]) + start, stop - start)
 
     @cython.cfunc
     @cython.final

@@ -115,7 +115,8 @@ class Marginals(Product):
     def cdf(self) -> float:
         probability: float = 1.0
         for name, cell in self.marginals():
-            x: float = self.row[self.columns[name]]
+            j: Index = self.columns[name]
+            x: float = self.row[j]
             if x == x and isinstance(cell, Counts):
                 raise NotImplementedError(f"feature {name!r} is categorical, and so has no cdf")
             if x == x:

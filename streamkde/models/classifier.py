@@ -196,6 +196,7 @@ class Classifier(RowLearner):
         rows: RowSummary = self._rows
         groups: Index = self._posterior(x)
         priors = np.array([self._prior(group) for group in range(groups)])
+        group: Index
         lines = [("class", "prior", "log evidence", "posterior")]
         for group in sorted(range(groups), key=np.asarray(self._single)[:, 0].item, reverse=True):
             known: Flag = rows.group_counts[group] > 0

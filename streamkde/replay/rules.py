@@ -166,9 +166,10 @@ def _effective_sizes(sample: Sample) -> list[float]:
     A lattice has half of its gaps alike. Near that line, either will do.
     """
     gaps = _gap_quantiles(sample, (np.arange(32) + 0.5) / 32)
-    surely, maybe = ((gaps[alike:] < 1.05 * gaps[:-alike]).any() for alike in (22, 10))
+    surely, likely, maybe = ((gaps[k:] < 1.05 * gaps[:-k]).any() for k in (22, 16, 10))
     noises = [np.sum(np.diff(sample.shares, 2) ** 2) / 6] * int(maybe)
     noises += [np.sum(sample.shares**2)] * int(not surely)
+    noises = noises if likely else noises[::-1]
     return [1 / max(float(noise), 1 / sample.n) for noise in noises]
 
 

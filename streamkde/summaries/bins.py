@@ -379,18 +379,22 @@ class Bins(Sample):
 
     @cython.cfunc
     def gather(self, low: float, high: float, x: float, scale: float, into: Scratch) -> Index:
-        self.flush()
+        if self.waiting:
+            self.flush()
         start: Index = self.below(low)
         n: Index = max(self.below(high) - start, 0)
-        into.reserve(n)
+        if n > into.table.shape[1]:
+            into.reserve(n)
         n = max(min(n, self.size - start), 0)
         anchors: Pointer = self.row(ANCHOR) + start
-        offsets: Pointer = self.row(OFFSET) + start
-        distances: Pointer = into.row(0, n)
+        offsets: Pointer = anchors + OFFSET * self.table.shape[1]
+        weights: Pointer = anchors + WEIGHT * self.table.shape[1]
+        distances: Pointer = cython.address(into.table[0, 0])
+        copies: Pointer = cython.address(into.table[1, 0])
         i: Index
         for i in range(n):
             distances[i] = (anchors[i] - x + offsets[i]) * scale
-        memcpy(into.row(1, n), self.row(WEIGHT) + start, n * 8)
+        memcpy(copies, weights, n * 8)
         return n
 
     @cython.cfunc
