@@ -40,8 +40,10 @@ def fill(bins: Bins, xs: Pointer, n: Index, limit: Index) -> Index:
     middle: float = bins.value_at(0.5 * bins.weight_between(-INFINITY, INFINITY)) * per_width
     half: float = min(MOST_DENSE_CELLS, n) // 2
     margin: float = 16.0 + bins.size // 8
-    first: float = floor(max(bins.table[0, 0] * per_width - margin, middle - half))
-    last: float = floor(min(bins.table[0, bins.size - 1] * per_width + margin, middle + half))
+    lowest: Index = min(bins.below((middle - half) * bins.width), bins.size - 1)
+    highest: Index = max(bins.below((middle + half) * bins.width) - 1, 0)
+    first: float = floor(max(bins.table[0, lowest] * per_width - margin, middle - half))
+    last: float = floor(min(bins.table[0, highest] * per_width + margin, middle + half))
     if not (fabs(middle) < 1e15 and first < last):
         return 0
     size: Index = cython.cast(cython.Py_ssize_t, last - first) + 1
@@ -85,7 +87,7 @@ def fill(bins: Bins, xs: Pointer, n: Index, limit: Index) -> Index:
                 continue
             opened += 1
         else:
-            bins.add(x, 1.0)
+            bins.add_many(xs + (done - 1), 1, 1 << 62)
         if bins.exceeds(limit - opened):
             break
     _pour(dense, repeats, first, opened, bins)
