@@ -33,9 +33,6 @@ CDF = cython.declare(cython.const[cython.int], 2)
 QUANTILE = cython.declare(cython.const[cython.int], 3)
 EXTRA = cython.declare(cython.const[cython.int], 4)
 
-# Readings between looks for Ctrl-C.
-STRETCH = cython.declare(cython.Py_ssize_t, 1 << 21)
-
 
 @cython.cfunc
 @cython.inline
@@ -118,12 +115,8 @@ class Univariate(Learner):
             self._record_each(self._skip_outlived(values), None, None)
             return
         batch: Input = values
-        start: Index = 0
-        while start < batch.shape[0]:
-            n: Index = min(STRETCH, batch.shape[0] - start)
-            estimate.learn_many(start_of(batch, start, n), n)
-            start += STRETCH
-            PyErr_CheckSignals()
+        if batch.shape[0]:
+            estimate.learn_many(start_of(batch, 0, batch.shape[0]), batch.shape[0])
 
     @cython.cfunc
     def _accepted(self, array: Any) -> Any:

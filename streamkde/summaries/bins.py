@@ -312,10 +312,20 @@ class Bins(Sample):
         theirs = cython.cast(Bins, other, typecheck=True).cells()
         if factor != 1.0:
             theirs = theirs * np.array([[1.0], [1.0], [factor], [factor], [1.0]])
-        if self.distinct():
-            theirs = np.concatenate([self.cells(), theirs], axis=1)
-            theirs = theirs.take(np.argsort(theirs[ANCHOR], kind="stable"), axis=1)
-        self.assign(theirs, max(self.width, other.width))
+        mine: Matrix = np.ascontiguousarray(self.cells())
+        others: Matrix = np.ascontiguousarray(theirs)
+        merged: Matrix = np.zeros((5, mine.shape[1] + others.shape[1] + 10))
+        i: Index = 0
+        j: Index = 0
+        row: Index
+        while i < mine.shape[1] or j < others.shape[1]:
+            own: Flag = j == others.shape[1] or (i < mine.shape[1] and mine[0, i] <= others[0, j])
+            for row in range(5):
+                merged[row, i + j] = mine[row, i] if own else others[row, j]
+            i, j = i + own, j + (not own)
+        self.table, self.size = merged, i + j
+        self.set_width(max(self.width, other.width))
+        self.fuse(0.0)
 
     @cython.cfunc
     def rescale(self, factor: float) -> None:
