@@ -52,7 +52,6 @@ class WideKernels(RuledKernels):
 @cython.cclass
 class Detector(RowLearner):
     _scores: RecentScores
-    _digests: RecentScores  # of the rows themselves
     _rate: float
     _seen: Vector  # readings of each feature, up to the warm-up
     _first_spreads: Vector  # these take the units out of scores, where the density does not
@@ -97,8 +96,7 @@ class Detector(RowLearner):
     def _observe(self) -> None:
         surprise: float = self._surprise()
         if surprise == surprise:
-            self._scores.add(surprise)
-            self._digests.add(self._rows.staged())
+            self._scores.add(surprise, self._rows.staged())
         self._count_features(1.0)
         self._rows.tame()
 
@@ -132,9 +130,10 @@ class Detector(RowLearner):
             return 1.0
         # Scores that differ only by rounding are ties, which count against an alarm.
         by_rank: float = self._scores.share_from(surprise - 1e-9)
+        if by_rank > 5.0 * self._rate:
+            return by_rank
         # So are rows equal to this one, although the density has moved a little since.
-        digest: float = self._rows.staged()
-        return max(by_rank, self._digests.share_from(digest) - self._digests.share_from(digest + 1))
+        return max(by_rank, self._scores.share_of_rows(self._rows.staged()))
 
     @cython.cfunc
     def _merge(self, other: Learner) -> None:
@@ -294,7 +293,6 @@ class AnomalyDetector(Detector, base.AnomalyDetector):
         else:
             self._rows, self._memory = parts_of(density, window, half_life)
         self._scores = RecentScores(max(2000, round(20 / self._rate)))
-        self._digests = RecentScores(self._scores.most)
         self._seen = np.zeros(0)
         self._first_spreads = np.zeros(0)
         self.density = density

@@ -14,13 +14,13 @@ from streamkde.vectors import count_below, widened
 @cython.final
 @cython.cclass
 class RecentScores(Stateful):
-    table: Matrix  # a ring in order of arrival, and the same scores ascending
+    table: Matrix  # the scores in a ring, the same ascending, and their rows' digests
     size: Index
     oldest: Index
     most: Index
 
     def __init__(self, most: Index) -> None:
-        self.table = np.zeros((2, 64))
+        self.table = np.zeros((3, 64))
         self.most = most
 
     @cython.cfunc
@@ -30,18 +30,18 @@ class RecentScores(Stateful):
         return cython.address(self.table[1, 0])
 
     @cython.cfunc
-    def add(self, score: float) -> None:
+    def add(self, score: float, digest: float) -> None:
         if self.size + 2 > self.table.shape[1] and self.size < self.most:
             self.table = widened(self.table, min(2 * self.size, self.most) + 2)
         scores: Pointer = self.ascending()
         place: Index = count_below(scores, self.size, score)
         gap: Index = self.size
         if self.size < self.most:
-            self.table[0, self.size] = score
+            self.table[0, self.size], self.table[2, self.size] = score, digest
             self.size += 1
         else:
             gap = count_below(scores, self.size, self.table[0, self.oldest])
-            self.table[0, self.oldest] = score
+            self.table[0, self.oldest], self.table[2, self.oldest] = score, digest
             self.oldest = (self.oldest + 1) % max(self.size, 1)
         if place > gap:
             place -= 1
@@ -56,6 +56,14 @@ class RecentScores(Stateful):
         return (1.0 + self.size - count_below(self.ascending(), self.size, score)) / (
             1.0 + self.size
         )
+
+    @cython.cfunc
+    def share_of_rows(self, digest: float) -> float:
+        equal: Index = 0
+        i: Index
+        for i in range(self.size):
+            equal += self.table[2, i] == digest
+        return equal / (1.0 + self.size)
 
     @cython.cfunc
     def median(self) -> float:
