@@ -56,7 +56,7 @@ def _batch_settings(like: Any, rule: Rule, held: Held, sample: Sample | None) ->
 def compare_setting(point: Checkpoint, like: Any, setting: float, recall: Recall) -> float | None:
     """Measure how far a setting is from the rule's range since it may have been chosen.
 
-    `recall` gives what was remembered after so many rows. The rule's present choice is returned.
+    `recall` gives what was remembered after so many rows. Its nearest choice is returned.
     """
     rule, (held, sample) = rule_of(like), recall(point.rows)
     # One value, beside which any others have all but faded, has only a stand-in width.
@@ -74,4 +74,4 @@ def compare_setting(point: Checkpoint, like: Any, setting: float, recall: Recall
         allowed += _batch_settings(like, rule, *recall(moment))
         miss = float(relative(setting, np.clip(setting, min(allowed), max(allowed))))
     point.measure("setting", miss, rule.tolerance)
-    return allowed[0]
+    return min(allowed, key=lambda choice: abs(choice - setting))

@@ -276,6 +276,26 @@ def test_features_that_have_left_the_window_make_room(blank):
         assert model.predict_proba_one(query) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    "blank", classifiers(window="60s") + classifiers(half_life="10s"), ids=name_of
+)
+@pytest.mark.parametrize("fault", ["future stamp", "reset"])
+def test_a_wrong_clock_in_a_batch_of_rows(blank, fault):
+    X, y = blobs(300)
+    frame, times = pd.DataFrame(X), 1.7e9 + np.arange(300)
+    clean, faulty = blank.clone(), blank.clone()
+    clean.learn_many(frame, y, t=times)
+    frame[2] = np.where(np.arange(300) == 200, 1.0, np.nan)
+    if fault == "reset":
+        times[200:] -= 1.7e9
+    else:
+        times[200] = 4.07e9
+    faulty.learn_many(frame, y, t=times)
+    assert (faulty.n_clock_jumps, faulty.n_samples) == (1, pytest.approx(clean.n_samples, rel=1e-3))
+    query = {0: 0.0, 1: 0.1}
+    assert faulty.predict_proba_one(query) == pytest.approx(clean.predict_proba_one(query), abs=0.1)
+
+
 def test_priors_must_cover_the_classes():
     model = sk.BayesClassifier(sk.Gaussian(), {"a": 1})
     with pytest.raises(ValueError, match="'b' has no prior"):
