@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -45,3 +47,6 @@ def main() -> None:
 
     Exit status: 0 done, 1 did not converge, 2 bad input or usage.
     """
+    # Pictures and users' names need more than a legacy locale can encode.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")

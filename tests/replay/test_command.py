@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -164,3 +165,11 @@ def test_each_key_is_replayed_apart(tmp_path):
     found = json.loads(outcome.stdout)
     assert (outcome.exit_code, found["rows"], found["columns"]["flow"]["n"]) == (0, 400, 400)
     assert found["by"]["b"]["columns"]["flow"]["mean"] == pytest.approx(103, abs=0.1)
+
+
+def test_an_ascii_locale_is_no_obstacle():
+    command = [sys.executable, "-m", "streamkde", "replay", "--estimator", "gaussian"]
+    done = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert done.returncode == 0 and "█" in done.stdout.decode()
