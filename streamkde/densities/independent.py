@@ -14,6 +14,8 @@ from streamkde.densities.multivariate import Multivariate
 from streamkde.densities.univariate import Univariate
 from streamkde.forgetting import HalfLife, Window
 
+DEFAULT_WINDOW = 1000
+
 
 def summary_of(density: Any) -> Any:
     return density._counts if isinstance(density, Categorical) else density._estimate
@@ -101,7 +103,7 @@ def _is_auto(window: Any) -> bool:
 
 def default_window(window: Any) -> Any:
     """That of a model's default density."""
-    return 1000 if _is_auto(window) else window
+    return DEFAULT_WINDOW if _is_auto(window) else window
 
 
 def parts_of(density: Any, window: Any, half_life: Any) -> tuple[Any, Any]:

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import streamkde as sk
+from streamkde.densities.independent import DEFAULT_WINDOW
 from streamkde.densities.univariate import Univariate
 from streamkde.specs import build_estimator, with_forgetting
 
 # A sensor has one detector of whole rows, under this key, or else one for each column.
 WHOLE_ROW = None
 Detectors = dict[str | None, Any]
-_DEFAULT_WINDOW = 1000
 
 
 class Starts:
@@ -34,7 +34,7 @@ class Starts:
             density = build_estimator(estimator, window, half_life)
             _require_density(density, "--estimator")
             if density.window is None and density.half_life is None:
-                density = with_forgetting(density, _DEFAULT_WINDOW)
+                density = with_forgetting(density, DEFAULT_WINDOW)
             self._fresh = sk.AnomalyDetector(density, rate)
         if fitted is not None:
             for entry in _entries(fitted):
