@@ -17,6 +17,7 @@ import pytest
 import streamkde as sk
 from streamkde._core.learners.description import is_a
 from streamkde._saving import file as storage
+from streamkde._saving import values
 from tests.catalogue import CLASSES, JOINT, UNIVARIATE, answers, every_model, learn, name_of
 
 
@@ -35,6 +36,47 @@ def test_saving_mid_stream_changes_no_later_answer(blank, when, tmp_path):
     for start, stop in ((when, when + 1), (when + 1, 600)):
         expected = answers(learn(original, start, stop))
         assert answers(learn(loaded, start, stop)) == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_fleet_that_is_stored_by_columns_loses_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(values, "FEWEST_IN_COLUMNS", 2)
+    monkeypatch.setattr(values, "MOST_IN_COLUMNS", 50)
+    fleet = {
+        f"{number} {stop}": learn(blank.clone(), 0, stop)
+        for number, blank in enumerate(every_model())
+        for stop in (0, 3, 40, 41)
+    }
+    assert b'"records"' in saved_bytes(fleet, tmp_path)
+    loaded = sk.load(tmp_path / "model")
+    assert list(loaded) == list(fleet)
+    monkeypatch.undo()
+    for key, model in fleet.items():
+        assert written(loaded[key]) == written(model), key
+
+
+def written(value):
+    encoder = values.Encoder()
+    return json.dumps(encoder.encode(value)), b"".join(map(bytes, encoder.blobs))
+
+
+def test_any_values_in_columns_come_back_as_they_were(tmp_path):
+    cells = [1, 2**70, True, None, "a", 0.5, -0.0, np.nan, np.inf, (1, 2.0), [], [[1.5], "x"], {}]
+    cells += [
+        {1: 2},
+        {True: 2},
+        {"a": 1},
+        {"a": 1.0},
+        {np.str_("a"): 1},
+        np.float32(2),
+        np.array(3),
+    ]
+    cells += [np.zeros((0, 3)), np.eye(2)[::-1].T, np.arange(3), np.array(["ab"]), np.ones(2, bool)]
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        some = rng.choice(len(cells), rng.integers(1, 5))
+        rows = [{"x": cells[i], "y": [cells[i]] * (i % 3)} for i in rng.choice(some, 70)]
+        sk.save(rows, tmp_path / "model")
+        assert repr(sk.load(tmp_path / "model")) == repr(rows)
 
 
 def test_draws_go_on_where_they_stopped(tmp_path):

@@ -8,13 +8,15 @@ import os
 import secrets
 import struct
 import zlib
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from streamkde._saving import version_1
 from streamkde._saving.schema import restore_model
 from streamkde._saving.values import Decoder, Encoder
 
+PathName = str | os.PathLike[str]
 MAGIC = b"\x89SKDE\r\n\x1a"
 VERSION = 2
 # Magic, version, length of the JSON, length of the arrays, CRC-32 of both.
@@ -37,7 +39,7 @@ class ModelFileError(ValueError):
     """
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: PathName) -> None:
     """Write a density or a model, or a dict or list of them, to a file.
 
     The file is replaced in one step, so a crash leaves the previous one whole.
@@ -51,27 +53,48 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     >>> sk.load("kde.skde").pdf(2.0) == kde.pdf(2.0)
     True
     """
-    encoder = Encoder()
-    text = json.dumps(encoder.encode(model), separators=(",", ":"), allow_nan=False).encode()
-    parts = [text, *encoder.blobs]
-    checksum = functools.reduce(lambda crc, part: zlib.crc32(part, crc), parts, 0)
+    draft = draft_of(path)
+    try:
+        with open_draft(draft, path) as file:
+            write(model, file)
+        put_in_place(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def draft_of(path: PathName) -> Path:
+    """A new name beside a file, under which to write its next contents."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise OSError(f"cannot save to {path}: it is not a regular file")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: there is no folder {target.parent}")
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            file.write(HEADER.pack(MAGIC, VERSION, len(text), encoder.size, checksum))
-            file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    return target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+
+
+def open_draft(draft: Path, path: PathName) -> BinaryIO:
+    """It is as private as the file that it will replace."""
+    file = open(draft, "xb")  # noqa: SIM115
+    with suppress(FileNotFoundError):
+        draft.chmod(os.stat(path).st_mode)
+    return file
+
+
+def write(model: Any, file: BinaryIO) -> None:
+    """A whole model file, flushed to the disk."""
+    encoder = Encoder()
+    text = json.dumps(encoder.encode(model), separators=(",", ":"), allow_nan=False).encode()
+    parts = [text, *encoder.blobs]
+    checksum = functools.reduce(lambda crc, part: zlib.crc32(part, crc), parts, 0)
+    file.write(HEADER.pack(MAGIC, VERSION, len(text), encoder.size, checksum))
+    file.writelines(parts)
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def put_in_place(draft: Path, path: PathName) -> None:
+    target = Path(path).resolve()
+    draft.replace(target)
     if os.name == "posix":
         # The new name, too, must reach the disk before a caller relies on it.
         folder = os.open(target.parent, os.O_RDONLY)
@@ -81,7 +104,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             os.close(folder)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: PathName) -> Any:
     """Read what `save` wrote. No code from the file is run.
 
     Examples

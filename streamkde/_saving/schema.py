@@ -6,7 +6,7 @@ from typing import Any
 
 import streamkde
 from streamkde._core.base.exported import State, require
-from streamkde._core.learners.description import defaults_of, public_class, settings_of
+from streamkde._core.learners.description import defaults_of, public_class
 
 
 def is_saved_whole(value: Any) -> bool:
@@ -15,11 +15,11 @@ def is_saved_whole(value: Any) -> bool:
 
 
 def export_model(model: Any) -> State:
-    defaults = defaults_of(model.__class__)
     settings = {
         name: value
-        for name, value in settings_of(model).items()
-        if type(value) is not type(defaults[name]) or value != defaults[name]
+        for name, default in defaults_of(model.__class__).items()
+        if (value := getattr(model, name)) is not default
+        and (type(value) is not type(default) or value != default)
     }
     return {"kind": type(model).__name__, "settings": settings, "state": model._export()}
 

@@ -1,12 +1,18 @@
-"""Values as a JSON tree and raw arrays, from a closed list of types."""
+"""Values as a JSON tree and raw arrays, from a closed list of types.
+
+Many models side by side are stored field by field, as a table is by its columns. Each field then
+costs one call into NumPy for hundreds of models, and its name is written once.
+"""
 
 from __future__ import annotations
 
 import datetime as dt
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from itertools import chain, islice
+from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
@@ -15,6 +21,9 @@ import numpy as np
 from streamkde._saving.schema import export_model, is_saved_whole, restore_model
 
 ARRAY_KINDS = "biufMmSU"
+# Fewer are stored one by one, and more are exported in several lots, to save memory.
+FEWEST_IN_COLUMNS, MOST_IN_COLUMNS = 16, 512
+_PLAIN = {int, str, bool, type(None)}
 
 
 # For each tag: the type, a simpler value that stands for it, and the way back.
@@ -48,17 +57,17 @@ class Encoder:
 
     def encode(self, value: Any) -> Any:
         kind: Any = type(value)
-        if kind in (int, str, bool) or value is None or (kind is float and math.isfinite(value)):
+        if kind in _PLAIN or (kind is float and math.isfinite(value)):
             return value
         if kind is list:
-            return [self.encode(item) for item in value]
+            return self._lots(value) if _is_table(value) else list(map(self.encode, value))
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in ARRAY_KINDS:
             array = np.asarray(value, value.dtype.newbyteorder("<"))
             self.blobs.append(array.ravel().view(np.uint8))
             self.size += array.nbytes
             tag = "array" if isinstance(value, np.ndarray) else "scalar"
             return {tag: [array.dtype.str, array.shape, self.size - array.nbytes]}
-        if kind is dict and all(type(key) is str for key in value):
+        if kind is dict and _are_names(value) and not _is_table(value.values()):
             return {"fields": {key: self.encode(item) for key, item in value.items()}}
         if is_saved_whole(value):
             return {"model": self.encode(export_model(value))}
@@ -74,6 +83,63 @@ class Encoder:
             f"cannot save a {kind.__name__} ({value!r:.60}): a model file holds streamkde's own "
             "objects, with labels and names that are numbers, text, dates or tuples of them"
         )
+
+    def _lots(self, values: list[Any]) -> Any:
+        lots = [values[at : at + MOST_IN_COLUMNS] for at in range(0, len(values), MOST_IN_COLUMNS)]
+        return {"joined": list(map(self._columns, lots))}
+
+    def _columns(self, values: Sequence[Any]) -> Any:
+        """What stands for a list of these values."""
+        kinds = list(map(type, values))
+        if len(values) < FEWEST_IN_COLUMNS:
+            return list(map(self.encode, values))
+        if not _all_equal(kinds):
+            return list(values) if _PLAIN.issuperset(kinds) else self._mixed(values, kinds)
+        first, kind = values[0], kinds[0]
+        if kind in _PLAIN:
+            return list(values)
+        if kind is float:
+            return {"floats": self.encode(np.array(values))}
+        if kind is list:
+            lengths = list(map(len, values))
+            return {"lists": [lengths, self._columns(list(chain.from_iterable(values)))]}
+        if kind is dict:
+            if not _all_equal(names := list(map(tuple, values))):
+                return self._mixed(values, names)
+            if first and {*map(type, chain.from_iterable(names))} == {str}:
+                fields = map(self._columns, zip(*map(dict.values, values), strict=True))
+                return {"records": dict(zip(first, fields, strict=True))}
+        elif kind is np.ndarray and first.ndim:
+            if not _all_equal(forms := list(map(attrgetter("dtype", "ndim"), values))):
+                return self._mixed(values, forms)
+            shapes = np.array(list(map(attrgetter("shape"), values)), np.int64)
+            return {"arrays": [self.encode(shapes), self.encode(np.concatenate(values, axis=None))]}
+        elif is_saved_whole(first):
+            return {"models": self._columns(list(map(export_model, values)))}
+        return list(map(self.encode, values))
+
+    def _mixed(self, values: Sequence[Any], forms: list[Any]) -> Any:
+        groups: dict[Any, list[Any]] = {}
+        for form, value in zip(forms, values, strict=True):
+            groups.setdefault(form, []).append(value)
+        numbers = {form: number for number, form in enumerate(groups)}
+        return {"mixed": [[numbers[form] for form in forms], *map(self._columns, groups.values())]}
+
+
+def _all_equal(items: list[Any]) -> bool:
+    return items.count(items[0]) == len(items)
+
+
+def _are_names(keys: Iterable[Any]) -> bool:
+    return all(type(key) is str for key in keys)
+
+
+def _is_table(values: Any) -> bool:
+    """Whether these are many models, or many dicts, which may hold models."""
+    if len(values) < FEWEST_IN_COLUMNS:
+        return False
+    first = next(iter(values))
+    return type(first) is dict or is_saved_whole(first)
 
 
 class Decoder:
@@ -97,7 +163,34 @@ class Decoder:
             return self.make_model(self.decode(content))
         if tag == "dict":
             return dict(zip(*self.decode(content), strict=True))
-        return SIMPLER[tag][2](self.decode(content))
+        if tag in SIMPLER:
+            return SIMPLER[tag][2](self.decode(content))
+        return self._list(tag, content)
+
+    def _list(self, tag: str, content: Any) -> list[Any]:
+        """The list that was stored by its columns."""
+        if tag == "records":
+            rows = zip(*map(self.decode, content.values()), strict=True)
+            return [dict(zip(content, row, strict=True)) for row in rows]
+        parts = self.decode(content)
+        if tag == "joined":
+            return list(chain.from_iterable(parts))
+        if tag == "floats":
+            return list(parts.tolist())
+        if tag == "models":
+            return list(map(self.make_model, parts))
+        if tag == "mixed":
+            groups = [list(reversed(group)) for group in parts[1:]]
+            return [groups[number].pop() for number in parts[0]]
+        if tag == "lists":
+            items = iter(parts[1])
+            return [list(islice(items, length)) for length in parts[0]]
+        if tag == "arrays":
+            shapes, numbers = parts
+            ends = np.cumsum(shapes.prod(axis=1)).tolist()
+            places = zip([0, *ends], ends, shapes.tolist(), strict=False)
+            return [numbers[start:end].reshape(shape) for start, end, shape in places]
+        raise ValueError(f"a value of the kind {tag!r:.40} is not known")
 
     def array(self, kind: str, shape: list[int], offset: int) -> Any:
         dtype = np.dtype(str(kind))
