@@ -60,7 +60,4 @@ class ReadAhead:
 
 
 def _cells(batch: Batch | Exception | None) -> int:
-    if not isinstance(batch, Batch):
-        return 0
-    extras = sum(column is not None for column in (batch.times, batch.labels, batch.keys))
-    return len(batch) * (len(batch.values) + extras)
+    return batch.cells if isinstance(batch, Batch) else 0

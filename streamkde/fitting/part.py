@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from streamkde.feeds import Account, Batch, Log, Tally
 from streamkde.feeds.parsing.options import MAX_KEYS
+from streamkde.feeds.parsing.records import Run
 from streamkde.fitting.recipe import Recipe
 
 MAX_MODELS = 1_000_000
+_ROWS_A_KEY = 200
+_MOST_CELLS_GATHERED = 1 << 22
 
 
 class Stamp(NamedTuple):
@@ -21,7 +22,7 @@ class Stamp(NamedTuple):
 
 class Part:
     def __init__(self, recipe: Recipe):
-        self.recipe = recipe
+        self.recipe, self._blank = recipe, recipe.maker()
         self.tally, self.account = Tally(), Account()
         self.columns: dict[str, None] = {}
         # By key, then by column, or under None if the model takes whole rows.
@@ -31,16 +32,11 @@ class Part:
 
     def learn(self, log: Log, batches: Iterable[Batch]) -> None:
         """Go on with the batches of a log."""
-        for batch in batches:
+        for batch in _in_long_runs(batches):
             if self.recipe.needs_zone:
                 self.settle_zone(log.account.zone)
             self.columns |= dict.fromkeys(batch.values)
-            self._make_room(batch.keys.names if batch.keys else [None])
-            for key, rows in batch.by_key():
-                if self.recipe.ordered and rows.times is not None:
-                    first, last = (Stamp(time, log.name) for time in rows.times[[0, -1]])
-                    self._extend(key, first, last)
-                self._learn_rows(key, rows, log.name)
+            self._learn_batch(batch, log.name)
         self.tally.merge(log.tally)
         self.account.merge(log.account)
 
@@ -48,6 +44,7 @@ class Part:
         """Let seasonal models follow the log's clock. An offset tells nothing of summer time."""
         zone = None if zone == "+00:00" else zone
         self.recipe = self.recipe.in_zone(zone)
+        self._blank = self.recipe.maker()
         if zone and zone[0] in "+-":
             self.tally.add_note(
                 f"the cycle follows the offset {zone} all year; "
@@ -82,7 +79,7 @@ class Part:
     def _model(self, key: str | None, column: str | None) -> Any:
         models = self.models.setdefault(key, {})
         if column not in models:
-            models[column] = self.recipe.template.clone()
+            models[column] = self._blank()
         return models[column]
 
     def _make_room(self, keys: Iterable[str | None]) -> None:
@@ -95,19 +92,28 @@ class Part:
                 f"{MAX_MODELS:,} models: name fewer with --column"
             )
 
-    def _learn_rows(self, key: str | None, rows: Batch, source: str) -> None:
-        readings: dict[Any, Any] = {None: rows.values} if self.recipe.joint else rows.values
-        for column, values in readings.items():
-            model = self._model(key, column)
-            try:
-                if rows.labels is None:
-                    model.update_many(values, t=rows.times)
-                else:
-                    labels = np.array(rows.labels.names, object)[rows.labels.codes]
-                    model.learn_many(values, labels, t=rows.times)
-            except ValueError as error:
-                place = source if column is None else f"{source}, column {column!r}"
-                raise ValueError(f"{place}: {error}") from error
+    def _learn_batch(self, batch: Batch, source: str) -> None:
+        runs: list[Run] = [(None, slice(0, len(batch)))]
+        if batch.keys:
+            order, runs = batch.keys.runs()
+            batch = batch.take(order)
+        self._make_room(key for key, _ in runs)
+        times, labels = batch.times, batch.labels.array() if batch.labels else None
+        if self.recipe.ordered and times is not None:
+            for key, run in runs:
+                self._extend(key, Stamp(times[run][0], source), Stamp(times[run][-1], source))
+        for column in [None] if self.recipe.joint else batch.values:
+            for key, run in runs:
+                model, t = self._model(key, column), None if times is None else times[run]
+                rows = batch.take(run).values if column is None else batch.values[column][run]
+                try:
+                    if labels is None:
+                        model.update_many(rows, t=t)
+                    else:
+                        model.learn_many(rows, labels[run], t=t)
+                except ValueError as error:
+                    place = source if column is None else f"{source}, column {column!r}"
+                    raise ValueError(f"{place}: {error}") from error
 
     def _extend(self, key: str | None, first: Stamp, last: Stamp) -> None:
         start, end = self.ends.get(key, (first, first))
@@ -118,3 +124,19 @@ class Part:
                 "--estimator, keep the sensors apart with --by, or join the files in time order"
             )
         self.ends[key] = start, last
+
+
+def _in_long_runs(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Batches joined until each key has many rows: a model pays for every call, however short."""
+    held: list[Batch] = []
+    rows = cells = keys = 0
+    for batch in batches:
+        is_enough = rows >= _ROWS_A_KEY * keys or cells >= _MOST_CELLS_GATHERED
+        if held and (is_enough or batch.values.keys() != held[0].values.keys()):
+            yield Batch.joined(held)
+            held, rows, cells = [], 0, 0
+        held.append(batch)
+        rows, cells = rows + len(batch), cells + batch.cells
+        keys = max(keys, len(batch.keys.names) if batch.keys else 0)
+    if held:
+        yield Batch.joined(held)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import streamkde
-from streamkde._core.learners.description import description_of, is_a
+from streamkde._core.learners.description import description_of, is_a, public_class, settings_of
 from streamkde._specs import build_estimator, with_forgetting
+from streamkde.feeds import LogOptions
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,8 @@ class Recipe:
     template: Any
     # One model takes whole rows, as against one for each column.
     joint: bool
+    # It takes columns of words and truth values too.
+    categories: bool
     # It forgets by a span of time.
     timed: bool
     # What it learns depends on which log comes first.
@@ -48,12 +53,32 @@ class Recipe:
         return cls(
             template=model,
             joint=about.takes == "row",
+            categories=getattr(about, "categories", False),
             timed=about.forgetting.timed or about.role == "seasonal",
             ordered=about.forgetting.counted or not about.mergeable,
             mergeable=about.mergeable,
             needs_zone=about.role == "seasonal" and model.timezone is None,
             zone=about.settings.get("timezone"),
         )
+
+    def maker(self) -> Callable[[], Any]:
+        """What makes a blank model. `clone` takes eight times as long as the class itself."""
+        settings = settings_of(self.template)
+        is_flat = all(isinstance(value, str | float | int | None) for value in settings.values())
+        kind = type(self.template)
+        if is_flat and kind is public_class(self.template):
+            return partial(kind, **settings)
+        clone: Callable[[], Any] = self.template.clone
+        return clone
+
+    def reading(self, options: LogOptions) -> LogOptions:
+        """The options, with what the model needs of the reader."""
+        needed: LogOptions = {**options, "time": options.get("time") or self.timed}
+        needed.setdefault("categories", self.categories)
+        if self.zone and self.zone[0] not in "+-" and not options.get("timezone"):
+            # Stamps without a zone show the time on the model's own clock.
+            needed["timezone"] = self.zone
+        return needed
 
     def in_zone(self, zone: str | None) -> Recipe:
         template = self.template.clone({"timezone": zone})

@@ -111,7 +111,7 @@ def fit_logs(
         part = _fit_stream(paths[0], make_recipe, options)
     if part is None:
         part = Part(make_recipe())
-        request = Request.of(_with_times(options, part.recipe))
+        request = Request.of(part.recipe.reading(options))
         if alone:
             shards = _shards_in_order(paths, request, part.recipe, map, 1)
             _settle_zone(part, shards, map)
@@ -128,23 +128,17 @@ def fit_logs(
     )
 
 
-def _with_times(options: LogOptions, recipe: Recipe) -> LogOptions:
-    timed: LogOptions = {**options, "time": options.get("time") or recipe.timed}
-    if recipe.zone and recipe.zone[0] not in "+-" and not options.get("timezone"):
-        # Stamps without a zone show the time on the model's own clock.
-        timed["timezone"] = recipe.zone
-    return timed
-
-
 def _fit_stream(path: Any, make_recipe: Callable[[], Recipe], options: LogOptions) -> Part | None:
     """The models of one log, or None if it turns out to need the handling of shards."""
-    if hasattr(path, "columns") or path == "-" or not os.path.isfile(path):
+    is_file = not hasattr(path, "columns") and path != "-" and os.path.isfile(path)
+    if is_file and is_archive(path):
+        return None
+    # What is read for a classifier depends on which it is.
+    if not is_file or options.get("label") is not None:
         part = Part(make_recipe())
-        log = read_log(path, **_with_times(options, part.recipe))
+        log = read_log(path, **part.recipe.reading(options))
         part.learn(log, log.batches())
         return part
-    if is_archive(path):
-        return None
     # Making the recipe imports river, which takes as long as reading millions of rows.
     with closing(ReadAhead(read_log(path, **options))) as batches:
         part = Part(make_recipe())

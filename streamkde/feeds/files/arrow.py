@@ -11,9 +11,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamkde.feeds.parsing.cells import ABSURD, NumberReader, join_key, read_key, read_label
+from streamkde.feeds.parsing.categories import read_category
+from streamkde.feeds.parsing.cells import (
+    ABSURD,
+    LONG_LIST,
+    NumberReader,
+    join_key,
+    read_key,
+    read_label,
+)
 from streamkde.feeds.parsing.interpretation import Interpretation
-from streamkde.feeds.parsing.json_rows import LONG_LIST, LONGEST_LIST
+from streamkde.feeds.parsing.json_rows import LONGEST_LIST
 from streamkde.feeds.parsing.options import Doubt
 from streamkde.feeds.parsing.records import Batch, Floats, TextColumn
 from streamkde.feeds.parsing.selection import Selection
@@ -125,7 +133,7 @@ def read_columns(
             cell not in words and meaning.wakes(words, cell) for cell in _distinct(columns[index])
         ):
             return None
-    values = {}
+    values: dict[str, NDArray[Any]] = {}
     for name, index, numbers in selection.values:
         if index < 0 or (column := _numbers(columns[index], numbers)) is None:
             return None
@@ -145,6 +153,14 @@ def read_columns(
         return None
     for name, column in values.items():
         if count := int(np.count_nonzero(np.isnan(column))):
+            meaning.tally.missing[name] += count
+    for name, index in selection.categories:
+        cells, codes = _encoded(columns[index])
+        distinct = np.array(
+            [read_category(cell, meaning.request.missing) for cell in cells], object
+        )
+        values[name] = distinct[codes]
+        if count := sum(cell is None for cell in values[name].tolist()):
             meaning.tally.missing[name] += count
     rows = len(next(iter(values.values())))
     label = None if selection.label is None else _texts(columns[selection.label], read_label)

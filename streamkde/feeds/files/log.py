@@ -102,7 +102,13 @@ class Log:
 
     @property
     def columns(self) -> list[str]:
-        return list(self._earlier_columns | self._meaning.readings)
+        return list(self._earlier_columns | self._meaning.features)
+
+    @property
+    def categories(self) -> list[str]:
+        """Those of the `columns` that hold text or truth values."""
+        features = self._earlier_columns | self._meaning.features
+        return [name for name, is_category in features.items() if is_category]
 
     @property
     def account(self) -> Account:
@@ -142,10 +148,11 @@ class Log:
 
     def _with_every_column(self, batch: Batch) -> Batch:
         values, rows = {}, len(batch)
-        for name in self.columns:
-            if name not in batch.values:
+        for name, is_category in (self._earlier_columns | self._meaning.features).items():
+            if (column := batch.values.get(name)) is None:
                 self.tally.missing[name] += rows
-            values[name] = batch.values[name] if name in batch.values else np.full(rows, np.nan)
+                column = np.full(rows, None if is_category else np.nan)
+            values[name] = column
         return replace(batch, values=values)
 
     def _require_readings(self) -> None:
@@ -171,7 +178,7 @@ class Log:
     def _open(self) -> Iterator[_Format]:
         """The readers of the log's parts in turn, with the first one opened."""
         self.tally, self._earlier = self._given_tally or Tally(self.name), Account()
-        self._earlier_columns: dict[str, Any] = {}
+        self._earlier_columns: dict[str, bool] = {}
         source: Any = self._source
         with self._naming_errors():
             if hasattr(source, "columns"):
@@ -258,7 +265,7 @@ class Log:
         self.files_left_out |= left_out
         opened = False
         for name in names:
-            before = (self._meaning.account, self._meaning.readings) if opened else None
+            before = (self._meaning.account, self._meaning.features) if opened else None
             with ExitStack() as held:
                 try:
                     try:
@@ -321,6 +328,8 @@ def read_log(source: Source, **options: Unpack[LogOptions]) -> Log:
     - `time`: a column, the columns of a split date and clock, or True to find them.
     - `timezone`, `time_format`: an IANA zone for stamps without one; a strptime pattern or a unit.
     - `label`, `by`: columns to read as text. `by` takes several, and `file` or a path's `key=`.
+    - `categories`: True to keep columns of words and truth values among the readings, as they
+      are, and to leave out identifiers.
     - `missing`: values that mean "no reading", such as -200.
     - `date_order` ("dmy", "mdy", "ymd"), `decimal`, `delimiter`: for ambiguous logs.
 

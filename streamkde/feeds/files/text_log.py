@@ -18,7 +18,8 @@ def gather(records: list[Record], meaning: Interpretation) -> list[Batch]:
     """The records as one batch, or none if there are none. Cells that they lack are missing."""
     if not records:
         return []
-    batch = Batch.of(records, meaning.request.label is not None, bool(meaning.request.by))
+    request, categories = meaning.request, set(filter(meaning.features.get, meaning.features))
+    batch = Batch.of(records, request.label is not None, bool(request.by), categories)
     if sum(len(record.values) for record in records) < len(records) * len(batch.values):
         for name in batch.values:
             meaning.tally.missing[name] += sum(name not in record.values for record in records)

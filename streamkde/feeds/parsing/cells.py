@@ -23,6 +23,8 @@ _FILL_VALUES = (
     *(-999999.0, -32767.0, -32768.0, 999.9, 9999.0, 9999.9, 99999.0, 32767.0, 65535.0),
 )
 ABSURD = 1e30
+# Stands in for a waveform or a picture among the fields of JSON or Parquet.
+LONG_LIST = "a long list"
 _ANSWERS = SWITCH_WORDS | {"yes": 1.0, "no": 0.0}
 _WITH_UNIT = re.compile(rf"\s*([-+−]?[\d.,]*\d)\s?({UNIT})\s*", re.IGNORECASE)
 # A seat or a slot, and no amperes.

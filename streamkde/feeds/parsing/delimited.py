@@ -36,6 +36,7 @@ class DelimitedRows(TextRows):
         super().__init__(meaning)
         self.start, self.strict = layout.start, True
         self._use(layout)
+        self._is_all_words = meaning.request.categories and not layout.typed
         self._numeral = re.compile(rf'(?:^|{re.escape(layout.delimiter)})[\s"]*[-+]?\.?\d')
         meaning.delimiter = layout.delimiter
         meaning.time_units = dict(zip(layout.names, map(time_unit_in, layout.units), strict=False))
@@ -119,7 +120,7 @@ class DelimitedRows(TextRows):
             return ""
         if cells[0].startswith("# ") or (len(cells) != width and cells[0].startswith("#")):
             return "is a comment"
-        if not layout.typed:
+        if not (layout.typed or self._is_all_words):
             if not has_data:
                 return "stands between a header and its rows"
             if len(cells) >= width:

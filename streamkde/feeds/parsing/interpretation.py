@@ -9,6 +9,7 @@ from typing import Any
 
 from streamkde.feeds.parsing import remarks, time_columns
 from streamkde.feeds.parsing.account import Account
+from streamkde.feeds.parsing.categories import holds_categories, holds_identifiers, read_category
 from streamkde.feeds.parsing.cells import (
     NumberReader,
     as_text,
@@ -67,6 +68,8 @@ class Interpretation:
     ):
         self.request, self.tally, self.live = request, tally, live
         self.readings: dict[str, NumberReader] = {}
+        # Those and the categories, in their order: for each, whether it is a category.
+        self.features: dict[str, bool] = {}
         self.timelines: list[LogTimeline] = []
         self.names: list[str] = []
         # What the format knows: the mark between cells, units of time by column, the zone.
@@ -120,6 +123,8 @@ class Interpretation:
             values[name] = value = numbers.read(cells[index])
             if value is None or value != value:
                 whole = False
+        for name, index in selection.categories:
+            values[name] = read_category(cells[index], self.request.missing)
         if not values:
             wanted = listing(self.request.columns) or "number"
             self.tally.add_skipped(line, f"no {wanted} among the fields {excerpt(list(names))}")
@@ -144,6 +149,9 @@ class Interpretation:
                 values[name] = nan
             elif values[name] != values[name]:
                 self.tally.missing[name] += 1
+        for name, _ in selection.categories:
+            if values[name] is None:
+                self.tally.missing[name] += 1
         self.tally.rows += 1
         label = selection.label
         return Record(values, time, None if label is None else read_label(cells[label]), key)
@@ -151,9 +159,9 @@ class Interpretation:
     def wakes(self, words: set[object], cell: object) -> bool:
         """Note a new cell of a dormant column, and say whether its rows need studying again."""
         words.add(cell)
+        dull = ("missing",) if self.request.categories else ("text", "missing")
         changed = len(words) > _MOST_WORDS or (
-            cell_kind(as_text(cell)) not in ("text", "missing")
-            and self._judge(words).kind not in ("text", "missing")
+            cell_kind(as_text(cell)) not in dull and self._judge(words).kind not in dull
         )
         if changed:
             self._selections.clear()
@@ -176,14 +184,14 @@ class Interpretation:
 
     def require_readings(self) -> None:
         """Raise unless a column has shown numbers, or with `expects_more` still might."""
-        if not self.readings and not (self.expects_more and self._words):
+        if not self.features and not (self.expects_more and self._words):
             raise NoReadings(f"found no column of numbers among {listing(self.names)}")
         if self.request.timed and not self.timelines and not self.live:
             raise NoTimes(f"found no column of dates; give --time one of {listing(self.names)}")
 
     @property
     def account(self) -> Account:
-        left_out = {name: why for name, why in self._left_out.items() if name not in self.readings}
+        left_out = {name: why for name, why in self._left_out.items() if name not in self.features}
         found = remarks.on_fill_values(list(self.readings.values()))
         account = Account(remarks=found + ([self._remark] if self._remark else []))
         for line in self.timelines:
@@ -222,6 +230,7 @@ class Interpretation:
         for name, learned in state["readings"].items():
             numbers = self.readings[name] = NumberReader(name, self.request.missing, self.delimiter)
             numbers.mark, numbers.unit, numbers.switch, numbers.has_hundreds = learned
+            self.features[name] = False
             numbers.expect([repr(state["fills"][name] / 3.01)])
             self._spellings.setdefault(name_key(name), name)
         self._words = {name: set(words) for name, words in state["words"].items()}
@@ -295,7 +304,7 @@ class Interpretation:
                 reason = "times"
             elif column.row_names:
                 reason = "row names"
-            elif reason := self._why_not_numbers(name, column, final):
+            elif reason := self._why_left_out(name, column, final):
                 if name in self._words:
                     selection.dormant.append((index, self._words[name]))
             else:
@@ -305,22 +314,31 @@ class Interpretation:
         if any(index >= 0 for index in chosen.values()):
             for name, index in chosen.items():
                 column = columns[index] if index >= 0 else LogColumn(name, [], [])
-                selection.values.append((name, index, self._numbers(name, column)))
+                if self.features.setdefault(name, request.categories and holds_categories(column)):
+                    selection.categories.append((name, index))
+                else:
+                    selection.values.append((name, index, self._numbers(name, column)))
         return selection
 
     def _make_room(self, count: int) -> None:
-        if len(self._spellings) + count > 2 * MAX_COLUMNS or len(self.readings) > MAX_COLUMNS:
+        if len(self._spellings) + count > 2 * MAX_COLUMNS or len(self.features) > MAX_COLUMNS:
             if not self.live:
                 raise LogError(f"over {MAX_COLUMNS:,} columns, the limit")
             # An endless feed may bring ever new names.
-            for table in (self._spellings, self._words, self._left_out, self.readings):
+            for table in (
+                self._spellings,
+                self._words,
+                self._left_out,
+                self.readings,
+                self.features,
+            ):
                 table.clear()
             self._selections.clear()
         del self.timelines[:-_MOST_SELECTIONS]
 
-    def _why_not_numbers(self, name: str, column: LogColumn, final: bool) -> str:
+    def _why_left_out(self, name: str, column: LogColumn, final: bool) -> str:
         """Empty for a column of readings. Any other stays dormant while it has few words."""
-        if name in self.readings:
+        if name in self.features:
             return ""
         if name in self._left_out and name not in self._words:
             return self._left_out[name]
@@ -333,9 +351,14 @@ class Interpretation:
             if early and column.kind == "number" and judged.has_words:
                 raise Doubt(f"{name!r} may hold names or numbers")
         self._words.pop(name, None)
-        if column.kind == "number" or (
-            column.kind == "missing" and column.named and self.expects_more
-        ):
+        if self.request.categories:
+            if holds_identifiers(column):
+                return "identifiers"
+            if holds_categories(column):
+                return ""
+        # An empty column is taken for numbers, unless it could as well turn out to be words.
+        hopeful = column.named and self.expects_more and not self.request.categories
+        if column.kind == "number" or (column.kind == "missing" and hopeful):
             return ""
         words.update(column.cells)
         if len(words) <= _MOST_WORDS and column.kind not in TIMES:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+from streamkde.feeds.parsing.cells import LONG_LIST
 from streamkde.feeds.parsing.interpretation import Row
 from streamkde.feeds.parsing.options import MAX_COLUMNS, LogError, NoReadings
 from streamkde.feeds.parsing.records import excerpt
@@ -12,7 +13,6 @@ from streamkde.feeds.parsing.text_rows import Split, TextRows
 
 # A longer list is a waveform or a picture, and no set of columns.
 LONGEST_LIST = 256
-LONG_LIST = "a long list"
 _MOST_CELLS_STUDIED = 2_000_000
 decode_json = json.JSONDecoder().raw_decode
 

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
+from itertools import pairwise, product, takewhile
 
-from streamkde.feeds.parsing.cells import FAULT, UNIT
+from streamkde.feeds.parsing.cells import FAULT, UNIT, is_missing
 from streamkde.feeds.parsing.columns import TIME_HINT, TIME_NAME, TIMES, cell_kind, name_key
 from streamkde.feeds.parsing.options import MAX_COLUMNS, Doubt, LogError, Request
 from streamkde.feeds.parsing.records import excerpt
@@ -89,7 +89,7 @@ def find_layout(lines: Sequence[str], request: Request) -> Layout | None:
             delimiters.append(" ")
     trials = [trial for mark in delimiters if (trial := _try_delimiter(lines, mark, request))]
     if not trials:
-        return None
+        return _table_of_words(lines, delimiters, request) if request.categories else None
     best = max(trials, key=lambda trial: trial[0])[1]
     if (header := best.header) is not None:
         rows = (split_line(line, best.delimiter) or [] for line in lines[best.start :])
@@ -104,6 +104,16 @@ def find_layout(lines: Sequence[str], request: Request) -> Layout | None:
                     "give --decimal ',' or --delimiter ','"
                 )
     return best
+
+
+def _table_of_words(lines: Sequence[str], delimiters: list[str], request: Request) -> Layout | None:
+    """With no number to go by, the header is the first line that has the names asked for."""
+    wanted = set(map(name_key, filter(None, [*request.columns, request.label])))
+    for (at, line), delimiter in product(enumerate(lines), delimiters):
+        header = split_line(line, delimiter) or []
+        if len(header) > 1 and wanted <= set(map(name_key, header_names(header))):
+            return Layout(delimiter, header_names(header), header, at + 1, {}, [])
+    return None
 
 
 def _first_lines(lines: Sequence[str]) -> list[str]:
@@ -162,6 +172,8 @@ def _try_delimiter(
         while start < len(rows) and _is_unit_row(rows[start], kinds[start], typed):
             if lines[start].count('"') % 2:
                 break  # A row whose quoted cell runs on.
+            if request.categories and _has_a_class(rows[start], header, request.label):
+                break
             units = units or rows[start]
             start += 1
     numbers = sum(
@@ -268,6 +280,13 @@ def _is_unit_row(row: list[str], kinds: list[str], typed: dict[int, str]) -> boo
     return not any(kind in _TYPED for kind in kinds) and any(
         kind == "text" and not _SPOILT_READING.fullmatch(cell) for cell, kind in cells
     )
+
+
+def _has_a_class(row: list[str], header: list[str], label: str | None) -> bool:
+    """Which makes it a row, although it has only words."""
+    cells = dict(zip(map(name_key, header), map(str.strip, row), strict=False))
+    cell = cells.get(name_key(label or ""), "")
+    return not is_missing(cell) and not (len(cell) > 1 and _UNIT.fullmatch(cell))
 
 
 def header_names(header: Sequence[str]) -> list[str]:

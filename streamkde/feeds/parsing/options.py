@@ -56,6 +56,7 @@ class LogOptions(TypedDict, total=False):
     columns: str | Sequence[str] | None
     time: bool | str | Sequence[str] | None
     label: str | None
+    categories: bool
     by: str | Sequence[str] | None
     exclude: str | Sequence[str] | None
     timezone: str | None
@@ -74,6 +75,7 @@ class Request:
     timed: bool
     time: tuple[str, ...]
     label: str | None
+    categories: bool
     by: tuple[str, ...]
     exclude: tuple[str, ...]
     timezone: str | None
@@ -95,6 +97,7 @@ class Request:
             timed=bool(time),
             time=() if isinstance(time, bool) else _texts(time),
             label=options.get("label"),
+            categories=bool(options.get("categories")),
             by=_texts(options.get("by")),
             exclude=_texts(options.get("exclude")),
             timezone=options.get("timezone"),

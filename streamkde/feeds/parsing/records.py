@@ -1,16 +1,18 @@
 """What a reader hands out: records, batches, and a tally of what it could not use."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, repeat
+from itertools import accumulate, chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Run = tuple[str | None, slice]
 EXAMPLES_KEPT = 5
+_ROWS_A_LOT = 512
 
 
 class Record(NamedTuple):
@@ -20,7 +22,7 @@ class Record(NamedTuple):
     {'flow': 2.5}
     """
 
-    values: dict[str, float]
+    values: dict[str, Any]
     time: float | None = None
     label: str | None = None
     key: str | None = None
@@ -48,40 +50,92 @@ class TextColumn:
         """The text of every row."""
         return [self.names[code] for code in self.codes.tolist()]
 
-    def groups(self) -> Iterator[tuple[str | None, NDArray[np.intp]]]:
-        """Each name that occurs, with its row numbers in ascending order."""
+    def array(self) -> NDArray[np.object_]:
+        """The same, as an array."""
+        texts: NDArray[np.object_] = np.array(self.names, object)[self.codes]
+        return texts
+
+    @classmethod
+    def joined(cls, columns: Sequence["TextColumn"]) -> "TextColumn":
+        """The rows of several, end to end."""
+        union = cls.of(chain.from_iterable(column.names for column in columns))
+        starts = accumulate((len(column.names) for column in columns), initial=0)
+        codes = [union.codes[at + one.codes] for at, one in zip(starts, columns, strict=False)]
+        return cls(np.concatenate(codes), union.names)
+
+    def runs(self) -> tuple[NDArray[np.intp], list[Run]]:
+        """The row numbers with each name's together and ascending, and where each name's lie."""
         # NumPy sorts 16-bit integers by radix, several times faster.
         codes = self.codes.astype(np.uint16) if len(self.names) < 2**16 else self.codes
-        ends = np.cumsum(np.bincount(self.codes, minlength=len(self.names)))
-        parts = np.split(np.argsort(codes, kind="stable"), ends[:-1])
-        return ((name, rows) for name, rows in zip(self.names, parts, strict=False) if len(rows))
+        ends = np.cumsum(np.bincount(self.codes, minlength=len(self.names))).tolist()
+        bounds = zip(self.names, [0, *ends], ends, strict=False)
+        runs = [(name, slice(start, end)) for name, start, end in bounds if start < end]
+        return np.argsort(codes, kind="stable"), runs
+
+    def groups(self) -> Iterator[tuple[str | None, NDArray[np.intp]]]:
+        """Each name that occurs, with its row numbers in ascending order."""
+        order, runs = self.runs()
+        return ((name, order[run]) for name, run in runs)
 
 
 @dataclass(frozen=True)
 class Batch:
     """Consecutive rows as arrays. Times, labels and keys are None unless asked for.
 
+    Readings are floats. A column of `categories` holds objects: text, truth values and None.
+
     >>> batch = Batch.of([Record({"x": 1.0}, key="a"), Record({"x": 2.0}, key="b")], keyed=True)
     >>> [(key, part.values["x"].tolist()) for key, part in batch.by_key()]
     [('a', [1.0]), ('b', [2.0])]
     """
 
-    values: dict[str, Floats]
+    values: dict[str, NDArray[Any]]
     times: Floats | None = None
     labels: TextColumn | None = None
     keys: TextColumn | None = None
 
     @classmethod
-    def of(cls, records: Sequence[Record], labelled: bool = False, keyed: bool = False) -> "Batch":
-        """Gather one or more records. A column that a record lacks is NaN there."""
+    def of(
+        cls,
+        records: Sequence[Record],
+        labelled: bool = False,
+        keyed: bool = False,
+        categories: Container[str] = (),
+    ) -> "Batch":
+        """Gather one or more records. A column that a record lacks is missing there."""
         values, times, labels, keys = zip(*records, strict=True)
         names = dict.fromkeys(chain.from_iterable(values))
         return cls(
-            {name: np.array([row.get(name, np.nan) for row in values], float) for name in names},
+            {
+                name: np.array(
+                    [row.get(name) for row in values], object if name in categories else float
+                )
+                for name in names
+            },
             None if times[0] is None else np.array(times, np.float64),
             TextColumn.of(labels) if labelled else None,
             TextColumn.of(keys) if keyed else None,
         )
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """The rows of one or more that have the same columns, end to end."""
+        first = batches[0]
+        if len(batches) == 1:
+            return first
+        times = [batch.times for batch in batches if batch.times is not None]
+        return cls(
+            {name: np.concatenate([b.values[name] for b in batches]) for name in first.values},
+            np.concatenate(times) if times else None,
+            first.labels and TextColumn.joined([b.labels for b in batches if b.labels]),
+            first.keys and TextColumn.joined([b.keys for b in batches if b.keys]),
+        )
+
+    @property
+    def cells(self) -> int:
+        """A measure of the memory that it takes."""
+        extras = sum(column is not None for column in (self.times, self.labels, self.keys))
+        return len(self) * (len(self.values) + extras)
 
     def __len__(self) -> int:
         return len(next(iter(self.values.values())))
@@ -101,12 +155,21 @@ class Batch:
             return iter([(None, self)])
         return ((key, self.take(rows)) for key, rows in self.keys.groups())
 
+    def rows(self, run: slice = slice(None)) -> list[dict[str, Any]]:
+        """The values of these rows, as a dict for each."""
+        (first, column), *others = self.values.items()
+        rows = [{first: cell} for cell in column[run].tolist()]
+        for name, column in others:
+            for row, cell in zip(rows, column[run].tolist(), strict=True):
+                row[name] = cell
+        return rows
+
     def records(self) -> Iterator[Record]:
         """The same rows, one at a time."""
-        rows = zip(*(column.tolist() for column in self.values.values()), strict=True)
+        lots = (self.rows(slice(at, at + _ROWS_A_LOT)) for at in range(0, len(self), _ROWS_A_LOT))
         return map(
             Record,
-            (dict(zip(self.values, row, strict=True)) for row in rows),
+            chain.from_iterable(lots),
             repeat(None) if self.times is None else self.times.tolist(),
             repeat(None) if self.labels is None else self.labels.tolist(),
             repeat(None) if self.keys is None else self.keys.tolist(),

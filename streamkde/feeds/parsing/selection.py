@@ -16,6 +16,7 @@ class Selection:
     """Where each thing stands in rows with certain names. Place -1 is a column that they lack."""
 
     values: list[tuple[str, int, NumberReader]] = field(default_factory=list)
+    categories: list[tuple[str, int]] = field(default_factory=list)
     timeline: LogTimeline | None = None
     time: list[int] = field(default_factory=list)
     label: int | None = None
@@ -26,7 +27,8 @@ class Selection:
 
     @property
     def texts(self) -> list[int]:
-        return [place for place in (self.label, *self.keys) if isinstance(place, int)]
+        places = (self.label, *self.keys, *(index for _, index in self.categories))
+        return [place for place in places if isinstance(place, int)]
 
     @property
     def places(self) -> list[int]:
