@@ -85,6 +85,8 @@ def stage(tmp_path, monkeypatch):
         ("from pack.other import Box as Crate", 1, "without `as`"),
         ("from streamkde._core.base.c_types import Flag as Bit", 1, "without `as`"),
         ("from pack.other import *", 1, "name what"),
+        (FUNCTION.format("x: Annotated[Pointer, 4]", "None", "pass"), 2, "only a field"),
+        (CLASS.format("x: Annotated[Pointer, SIZE]"), 3, "literal"),
         ("from .other import Box", 1, "full name"),
         ("from pack import other", 1, "not the module"),
         ("import pack.other as other", 1, "not the module"),
@@ -105,6 +107,10 @@ def test_only_the_annotations_lose_their_element_types(stage):
     source, header = stage(FUNCTION.format(arguments, "None", "pass"))
     assert "def f(é: list, b: dict | None, c: list[int] | str) -> cython.int:" in source
     assert "cdef int f(list é, dict b, object c) except? -1" in header
+
+
+def test_a_field_can_be_a_c_array(stage):
+    assert "cdef public double[16] ring" in stage(CLASS.format("ring: Annotated[Pointer, 16]"))[1]
 
 
 def test_a_module_is_found_however_its_import_is_laid_out(stage):

@@ -23,7 +23,7 @@ ALIASES = {
 }
 NUMERIC = {"int", "double", "Flag", "Index"}
 NEVER_NONE = {"Bits", "Flag", "Index", "Pointer"}
-EXACT_BUILTINS = {"dict", "list", "str", "tuple"}
+EXACT_BUILTINS = {"bytearray", "dict", "list", "str", "tuple"}
 NO_ERRORS = "exceptval(check=False)"
 # What a C function may be decorated with: marks that are translated or need no declaration.
 MARKS = {"cfunc", "ccall", "final", "inline", NO_ERRORS}
@@ -207,6 +207,11 @@ class Translation:
         self.require(is_plain, annotation, "name the type unquoted, and a C type as in c_types.py")
         if text == "float":
             return "double"
+        if text.startswith("Annotated[Pointer, "):
+            length = text.removeprefix("Annotated[Pointer, ").removesuffix("]")
+            advice = "only a field can be a C array, and its length is a literal number"
+            self.require(length.isdigit() and not in_signature, annotation, advice)
+            return f"double[{length}]"
         optional = isinstance(annotation, ast.BinOp) and is_none(annotation.right)
         kind = annotation.left if optional else annotation
         name = ast.unparse(kind.value if isinstance(kind, ast.Subscript) else kind)

@@ -1,5 +1,6 @@
 import copy
 import json
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -141,6 +142,17 @@ def test_rules(rule, fault, pages, length):
 def test_a_limit_holds_from_the_first_reading_and_is_never_accepted():
     (page,) = sk.Monitor(rules={"*": {"max": 90}}).update_many(np.full(2000, 95.0))
     assert (page["reading"], page["explanation"]) == (1, "value is 95, above its limit of 90")
+
+
+def test_a_sensor_takes_under_30_kb(tmp_path):
+    readings, times = np.random.default_rng(0).normal(size=20_000), 60.0 * np.arange(20_000)
+    sk.Monitor().learn_many(readings[:100], times[:100])  # for the imports and caches
+    tracemalloc.start()
+    (monitor := sk.Monitor()).learn_many(readings, times)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    sk.save(monitor, tmp_path / "monitor")
+    assert 15_000 < held < 30_000 and (tmp_path / "monitor").stat().st_size < 30_000
 
 
 def test_nabs_arithmetic():

@@ -293,3 +293,45 @@ def test_a_column_that_dies_at_fault_has_not_recovered():
         "alarm_end",
     ]
     assert events[-1]["worst"] == 300
+
+
+@pytest.mark.parametrize(("step", "days", "workdays", "learning"), [(2, 4, 7, 2), (10, 22, 5, 14)])
+def test_a_switch_that_is_read_often(step, days, workdays, learning):
+    hour, day = shifts(days, step)
+    on = (hour >= 8) & (hour < 16) & (day % 7 < workdays)
+    assert noises(Plant(0, 1, 0, step).events(on), learning * DAY / step) == []
+
+
+@pytest.mark.parametrize("shift", [2.5, -3, 4])
+def test_a_small_shift_from_a_fitted_density_is_one_alarm(plant, shift):
+    (kde := sk.KDE()).update_many(plant.units(80 + plant.noise(2000)))
+    x = 80 + plant.noise(4000)
+    x[1000:3500] += shift
+    events = plant.events(x, monitor=sk.Monitor.from_fitted(kde))
+    start, end = [e for e in of(events, "alarm_start", "alarm_end") if 1000 < e["reading"] < 3600]
+    assert start["reading"] < 1030 and end["reading"] > 3500 and end["outcome"] == "recovered"
+
+
+@pytest.mark.parametrize("steps", [5, 40])
+@pytest.mark.parametrize(
+    ("down_for", "baseline", "outcome"),
+    [(1000, False, "accepted"), (1000, True, "recovered"), (3, False, "recovered")],
+)
+def test_a_battery_that_collapses_has_recovered_only_if_it_returns(
+    steps, down_for, baseline, outcome
+):
+    healthy, monitor = np.repeat(np.arange(100.0, 99 - steps, -1), 50), sk.Monitor()
+    assert monitor.update_many(healthy) == []
+    if baseline:
+        monitor.freeze()
+    events = monitor.update_many(np.r_[np.full(down_for, 5), np.full(100, healthy[-1])])
+    end = of(events, "alarm_end")[0]
+    assert (events[0]["reading"], end["outcome"], end["worst"]) == (len(healthy) + 1, outcome, 5)
+    assert (end["reading"] > len(healthy) + down_for) == (outcome == "recovered")
+
+
+@pytest.mark.parametrize("zero", [0, 1e6])
+@pytest.mark.parametrize(("move", "paged"), [(-4, 1), (4, 1), (-1, 0), (1, 0)])
+def test_with_a_least_change_the_zero_of_a_constant_does_not_matter(zero, move, paged):
+    x = zero + np.repeat([0.0, move], 200)
+    assert len(pages(sk.Monitor(rules={"*": {"min_change": 2}}).update_many(x))) == paged

@@ -1,6 +1,7 @@
 """Names for C types, as a type checker should see them.
 
 In a compiled module the build turns each into the C type in its comment, and `float` is a double.
+A field that is `Annotated[Pointer, 16]` is 16 doubles inside its object, with no bounds check.
 """
 
 from typing import Any, Protocol, TypeAlias

@@ -34,6 +34,7 @@ from streamkde.models.monitor.wording import Event, event_at
 # A value is forgotten when so many half-lives have left it under 1% of its weight.
 HALF_LIVES = 7
 DRAWS = 2000
+NORMAL = NormalDist()
 COUNTS = {
     "readings": "_n",
     "learned": "_learned",
@@ -44,19 +45,21 @@ COUNTS = {
 
 
 @cython.cclass
-class Watcher(Sensor):
+class MonitorBase(Sensor):
+    """The compiled half of `Monitor`, which also has a Python base in river."""
+
     _zone: Any
 
     def update(self, x: Any, t: Any = None) -> list[Event]:
         """Judge a reading (a number or a dict of columns), learn it, and return its events."""
         now: float = NAN if t is None else seconds(t)
         self._read(x, True)
-        return self._take(now, self._wall(t, now), NAN)
+        return self._take(now, self._wall(t, now), NAN, [])
 
     def _update_on_arrival(self, x: Any, arrival: float, listened: float) -> list[Event]:
         """For a reading with no stamp. Gaps go by the time that the feed was listened to."""
         self._read(x, True)
-        return self._take(arrival, self._wall(arrival, arrival), listened)
+        return self._take(arrival, self._wall(arrival, arrival), listened, [])
 
     @cython.cfunc
     def _wall(self, t: Any, now: float) -> float:
@@ -110,7 +113,7 @@ class Watcher(Sensor):
                     line: Index = lines[j]
                     self._row[j] = table[line, i] if line >= 0 else NAN
                 if learning:
-                    events += self._take(times[i], walls[i], NAN)
+                    self._take(times[i], walls[i], NAN, events)
                 else:
                     scores[i] = self._judge(times[i], walls[i])
                 PyErr_CheckSignals()
@@ -160,10 +163,8 @@ class Watcher(Sensor):
         """What comes next does not follow on from what was learned."""
         self._n, self._silent = 0, False
         self._pulse.latest, self._pulse.unconfirmed = NAN, 0
-        column: Column
         for column in self._columns:
-            column.readings = column.blanks = column.silent = False
-            column.latest = column.steps.last = NAN
+            column.start_anew()
 
     def _learn_density(self, density: Any, feature: Any) -> None:
         """Values and their relations, from draws: a density knows nothing of their order."""
@@ -194,7 +195,7 @@ class Watcher(Sensor):
             for j, column in enumerate(self._columns):
                 relations: Relations | None = self._relations
                 residual = NAN if relations is None else relations.residual(j, self._row)
-                column.learn_unordered(self._row[j], residual, self._learned)
+                column.judge.learn_unordered(self._row[j], residual, self._learned)
 
     def status(self) -> dict[Any, dict[str, Any]]:
         """For each column: its latest `value` and `score`, its `usual` range and its `readings`;
@@ -207,7 +208,7 @@ class Watcher(Sensor):
     def _remembered(self, name: Any) -> Any:
         """A column's remembered values, and how many readings each stands for."""
         column: Column = self._columns[self._places[name]]
-        return column.view(0).seen.export()["table"][:2]
+        return column.judge.value.seen.table().T[:2].copy()
 
     @property
     def n_seen(self) -> int:
@@ -264,7 +265,7 @@ class Watcher(Sensor):
 
 
 @cython.annotation_typing(False)
-class Monitor(Watcher, base.AnomalyDetector):
+class Monitor(MonitorBase, base.AnomalyDetector):
     """Raises alarms on one sensor, whose readings come in order.
 
     Each reading is judged against a long memory of a few views: its value, its recent level and
@@ -316,7 +317,7 @@ class Monitor(Watcher, base.AnomalyDetector):
         half_life: HalfLife = None,
     ) -> None:
         rate = checked_rate(false_alarm_rate)
-        self._sensitivity = NormalDist().inv_cdf(0.005) / NormalDist().inv_cdf(rate / 2)
+        self._sensitivity = NORMAL.inv_cdf(0.005) / NORMAL.inv_cdf(rate / 2)
         self._rules = _checked(rules or {})
         self._zone = zone_named(timezone)
         self._pulse = Pulse(0.0 if silence is None else span_seconds(silence, "silence"))

@@ -8,7 +8,8 @@ from typing import Any
 import cython
 
 from streamkde._core.base.c_types import Index
-from streamkde.models.monitor.column import VIEWS, Column
+from streamkde.models.monitor.column import Column
+from streamkde.models.monitor.judge import VIEWS, Judge
 from streamkde.models.monitor.relations import Relations
 from streamkde.models.monitor.trend import Trend
 from streamkde.models.monitor.view import View
@@ -19,20 +20,20 @@ _MOST_EXPLAINED = 3
 
 
 @cython.ccall
-def severity(column: Column) -> float:
-    return float(f"{min(column.score, 1e6):.3g}")
+def severity(judge: Judge) -> float:
+    return float(f"{min(judge.score, 1e6):.3g}")
 
 
-def subject(name: Any, column: Column) -> str:
-    return f"the change in {name}" if column.as_rate else str(name)
+def subject(name: Any, judge: Judge) -> str:
+    return f"the change in {name}" if judge.as_rate else str(name)
 
 
-def page_fields(names: list[Any], columns: list[Any], news: list[int], relations: Any) -> Event:
+def page_fields(names: list[Any], judges: list[Any], news: list[int], relations: Any) -> Event:
     """The fields of `alarm_start` and `alarm_worse`, for the columns that have news."""
-    news = [j for _, j in sorted([(-severity(columns[j]), j) for j in news])]
-    faults = {names[j]: _fault(names, columns, j, relations) for j in news}
+    news = [j for _, j in sorted([(-severity(judges[j]), j) for j in news])]
+    faults = {names[j]: _fault(names, judges, j, relations) for j in news}
     sentences = [fault.pop("explanation") for fault in faults.values()]
-    first: Column = columns[news[0]]
+    first: Judge = judges[news[0]]
     view: View = first.flagging_view()
     return {
         "column": names[news[0]],
@@ -45,21 +46,21 @@ def page_fields(names: list[Any], columns: list[Any], news: list[int], relations
     }
 
 
-def _fault(names: list[Any], columns: list[Any], j: Index, relations: Relations | None) -> Event:
-    column: Column = columns[j]
-    view, partner = VIEWS[column.cause], None
-    seen, (low, high) = column.evidence()
+def _fault(names: list[Any], judges: list[Any], j: Index, relations: Relations | None) -> Event:
+    judge: Judge = judges[j]
+    view, partner = VIEWS[judge.cause], None
+    seen, (low, high) = judge.evidence()
     if view == "relation" and relations is not None:
         error: float = relations.errors[j]
-        expected = column.signal - seen * error
-        seen, low, high = column.signal, expected + low * error, expected + high * error
+        expected = judge.signal - seen * error
+        seen, low, high = judge.signal, expected + low * error, expected + high * error
         other = relations.partner(j)
-        partner = subject(names[other], columns[other])
-    name = str(names[j]) if view == "limit" else subject(names[j], column)
-    of_the_reading = view == "limit" or not (column.as_rate or view in ("roughness", "jump"))
-    outside = math.isfinite(high - low) and not low <= column.reading <= high
+        partner = subject(names[other], judges[other])
+    name = str(names[j]) if view == "limit" else subject(names[j], judge)
+    of_the_reading = view == "limit" or not (judge.as_rate or view in ("roughness", "jump"))
+    outside = math.isfinite(high - low) and not low <= judge.reading <= high
     return {
-        "value": column.reading,
+        "value": judge.reading,
         "usual": (low, high) if of_the_reading and outside else None,
         "view": view,
         "explanation": explain(view, name, seen, (low, high), partner),
@@ -67,12 +68,12 @@ def _fault(names: list[Any], columns: list[Any], j: Index, relations: Relations 
 
 
 def drift_fields(name: Any, column: Column, kind: str) -> Event:
-    trend: Trend = column.level_trend if kind == "level" else column.rough_trend
+    trend: Trend = column.trends.level if kind == "level" else column.trends.spread
     if kind == "stuck":
-        readings = f"{column.steps.still + 1:,} readings"
+        readings = f"{column.judge.steps.still + 1:,} readings"
         explanation = f"{name} is stuck: it has read {column.latest:.6g} for {readings}"
         return {"column": name, "kind": kind, "explanation": explanation}
-    explanation = explain_drift(kind, subject(name, column), trend.before, trend.after)
+    explanation = explain_drift(kind, subject(name, column.judge), trend.before, trend.after)
     return {"column": name, "kind": kind, "explanation": explanation}
 
 
@@ -95,15 +96,15 @@ def end_fields(alarm: dict[str, Any]) -> Event:
 
 
 def status_of(column: Column) -> dict[str, Any]:
-    view: View = column.view(0)
-    known = view.seen.size > 0
+    view: View = column.judge.value
+    known = view.seen.size() > 0
     return {
         "value": column.latest if column.latest == column.latest else None,
         "usual": (view.seen.quantile(0.01), view.seen.quantile(0.99)) if known else None,
         "score": column.latest_score,
-        "alarm": column.age > 0,
+        "alarm": column.alarm.age > 0,
         "silent": column.silent,
         "learning": not view.is_warm(),
         "readings": column.readings,
-        "counter": column.as_rate,
+        "counter": column.judge.as_rate,
     }

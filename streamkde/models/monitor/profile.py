@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, NAN, floor
+from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer
-from streamkde._core.base.exported import (
-    State,
-    export_fields,
-    floats,
-    restore_fields,
-)
+from streamkde._core.base.exported import State, floats
 from streamkde._core.base.state import Stateful
+from streamkde.models.monitor.packing import LineFormat
 
 SLOTS = cython.declare(cython.const[cython.int], 48)
 TURNS = cython.declare(cython.const[cython.int], 14)
 
-FIELDS = {
-    "slot": "slot",
-    "low": "low",
-    "high": "high",
-    "spoiled": "spoiled",
-    "compared_daily": "compared_daily",
-    "compared_weekly": "compared_weekly",
-}
+PROFILE_LINE = LineFormat("compared_daily compared_weekly", "slot low high spoiled", closest=6)
 
 
 @cython.final
@@ -33,14 +25,15 @@ FIELDS = {
 class Profile(Stateful):
     """The lowest and the highest level in each half hour, for two weeks."""
 
-    table: Matrix  # a line for each slot, with a low and a high for each turn; NaN if unknown
+    table: Annotated[Pointer, 1344]  # by slot and turn, a low and a high; NaN if unknown
     slot: float  # the number of the one in hand, counted from 1970
     low: float
     high: float
     spoiled: Flag  # it departed from a baseline
     compared_daily: Index  # slots that had others to be compared with
     compared_weekly: Index
-    closest: Matrix  # the least daily and weekly distance, in this slot and the two before
+    # The least daily distance in this slot and the two before, and then the least weekly ones.
+    closest: Annotated[Pointer, 6]
 
     # What `look` found.
     seen_slot: float
@@ -50,21 +43,21 @@ class Profile(Stateful):
     _transient = "seen_slot daily weekly"
 
     def __init__(self) -> None:
-        self.table = np.full((SLOTS, 2 * TURNS), NAN)
-        self.closest = np.zeros((2, 3))
         self.slot, self.spoiled = -INFINITY, True
+        i: Index
+        for i in range(2 * SLOTS * TURNS):
+            self.table[i] = NAN
 
     def export(self) -> State:
-        return export_fields(self, FIELDS) | {
-            "table": np.array(self.table),
-            "closest": np.array(self.closest),
-        }
+        table = np.empty((SLOTS, 2 * TURNS))
+        cells: Matrix = table
+        memcpy(cython.address(cells[0, 0]), self.table, 16 * SLOTS * TURNS)
+        return {"table": table, "slot": PROFILE_LINE.pack(self)}
 
     def restore(self, state: State) -> None:
-
-        restore_fields(self, FIELDS, state)
-        self.table = floats(state["table"], SLOTS, 2 * TURNS)
-        self.closest = floats(state["closest"], 2, 3)
+        PROFILE_LINE.unpack(state["slot"], self)
+        cells: Matrix = floats(state["table"], SLOTS, 2 * TURNS)
+        memcpy(self.table, cython.address(cells[0, 0]), 16 * SLOTS * TURNS)
 
     @cython.cfunc
     def look(self, turns: float, level: float) -> None:
@@ -82,8 +75,8 @@ class Profile(Stateful):
             self.slot, self.low, self.high, self.spoiled = self.seen_slot, level, level, False
         self.low, self.high = min(self.low, level), max(self.high, level)
         self.spoiled |= spoiled
-        self.closest[0, 0] = min(self.closest[0, 0], self.daily) if self.daily >= 0.0 else 0.0
-        self.closest[1, 0] = min(self.closest[1, 0], self.weekly) if self.weekly >= 0.0 else 0.0
+        self.closest[0] = min(self.closest[0], self.daily) if self.daily >= 0.0 else 0.0
+        self.closest[3] = min(self.closest[3], self.weekly) if self.weekly >= 0.0 else 0.0
 
     @cython.cfunc
     def leave_slot(self, keep_known: Flag) -> None:
@@ -91,26 +84,29 @@ class Profile(Stateful):
             cell: Pointer = self.cell(self.slot, 0)
             if not (keep_known and cell[0] == cell[0]):
                 cell[0], cell[1] = self.low, self.high
-        row: Index
-        for row in range(2):
-            self.closest[row, 2], self.closest[row, 1] = self.closest[row, 1], self.closest[row, 0]
-            self.closest[row, 0] = INFINITY
+        first: Index
+        for first in range(0, 6, 3):
+            closest: Pointer = self.closest + first
+            closest[0], closest[1], closest[2] = INFINITY, closest[0], closest[1]
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(check=False)
     def place_of(self, slot: float) -> Index:
         return cython.cast(cython.Py_ssize_t, slot) % (SLOTS * TURNS) + SLOTS * TURNS
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(check=False)
     def turn_of(self, slot: float) -> Index:
         return self.place_of(slot) // SLOTS % TURNS
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(check=False)
     def cell(self, slot: float, turns_back: Index) -> Pointer:
         turn: Index = (self.turn_of(slot) + TURNS - turns_back) % TURNS
-        return cython.address(self.table[self.place_of(slot) % SLOTS, 2 * turn])
+        return self.table + 2 * (self.place_of(slot) % SLOTS * TURNS + turn)
 
     @cython.cfunc
     def distance(self, level: float, step: Index) -> float:
@@ -137,7 +133,8 @@ class Profile(Stateful):
         least: float = self.weekly if weekly else self.daily
         i: Index
         for i in range(3 if self.seen_slot == self.slot else 2):
-            least = self.closest[weekly, i] if self.closest[weekly, i] < least else least
+            earlier: float = self.closest[3 * (weekly != 0) + i]
+            least = earlier if earlier < least else least
         return least
 
     def usual(self, weekly: bool) -> tuple[float, float]:

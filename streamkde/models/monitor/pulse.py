@@ -23,22 +23,9 @@ FADING = cython.declare(cython.double, 0.999)
 CONFIRMING = cython.declare(cython.Py_ssize_t, 8)
 LEAST_JUMP_SECONDS = cython.declare(cython.double, 1800.0)
 
-AMOUNTS = {
-    "count": "count",
-    "longest": "longest",
-    "pace": "pace",
-    "since_back": "since_back",
-    "unconfirmed": "unconfirmed",
-}
-FIELDS = {
-    "latest": "latest",
-    "stamped": "stamped",
-    "steady": "steady",
-    "steady_before": "steady_before",
-    "gap_start": "gap_start",
-    "gap_end": "gap_end",
-    "gap_limit": "gap_limit",
-}
+AMOUNTS = {key: key for key in ("count", "longest", "pace", "since_back", "unconfirmed")}
+GAP = ("gap_start", "gap_end", "gap_limit")
+FIELDS = {key: key for key in ("latest", "stamped", "steady", "steady_before", *GAP)}
 
 
 @cython.final
@@ -51,7 +38,9 @@ class Pulse(Stateful):
     longest: float
     pace: float
     step: float
-    steady_now: float  # for the reading in hand
+    # For the reading in hand: what the local clock shows, and the seconds since it last jumped.
+    wall: float
+    steady_now: float
     went_back: Flag  # by more than the patience, for the first time in a while
     since_back: Index
 
@@ -59,10 +48,10 @@ class Pulse(Stateful):
     gap_end: float
     gap_limit: float
     unconfirmed: Index  # readings that the gap still waits for
-    steady: float
+    steady: float  # seconds since the stamps last jumped
     steady_before: float  # the same, before the gap
 
-    _transient = "steady_now step went_back"
+    _transient = "wall steady_now step went_back"
 
     def __init__(self, patience: float) -> None:
         self.patience, self.latest, self.since_back = patience, NAN, 1 << 30

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import cython
-import numpy as np
 from cython.cimports.libc.math import NAN, fabs, hypot, sqrt
 
-from streamkde._core.base.c_types import Flag, Index, Vector
-from streamkde._core.base.exported import State, export_fields, floats, restore_amounts
+from streamkde._core.base.c_types import Flag, Index, Pointer
 from streamkde._core.base.state import Stateful
+from streamkde.models.monitor.packing import LineFormat
 
 BLOCK = cython.declare(cython.const[cython.int], 16)
 BLOCKS = cython.declare(cython.const[cython.int], 8)
 # So many remote readings in a row are a glitch, and the last good one stands in for them.
 LONGEST_GLITCH = cython.declare(cython.const[cython.int], 2)
-AMOUNTS = {
-    "count": "n",
-    "remote_run": "remote_run",
-    "pace": "pace",
-    "root_square_move": "root_square_move",
-}
+RECENT_LINE = LineFormat("n remote_run pace root_square_move", "", values=16, levels=8)
 
 
 @cython.final
 @cython.cclass
 class Recent(Stateful):
-    values: Vector  # a ring of one block
-    levels: Vector  # a ring of the last blocks' means
+    values: Annotated[Pointer, 16]  # a ring of one block
+    levels: Annotated[Pointer, 8]  # a ring of the last blocks' means
     n: Index
     remote_run: Index
     pace: float  # the mean move, fading over two blocks
@@ -41,20 +37,9 @@ class Recent(Stateful):
 
     _transient = "remote value move level roughness"
 
-    def __init__(self) -> None:
-        self.values, self.levels = np.zeros(BLOCK), np.zeros(BLOCKS)
-
-    def export(self) -> State:
-        rings = {"values": np.array(self.values), "levels": np.array(self.levels)}
-        return export_fields(self, AMOUNTS) | rings
-
-    def restore(self, state: State) -> None:
-        restore_amounts(self, AMOUNTS, state)
-        self.values, self.levels = floats(state["values"], BLOCK), floats(state["levels"], BLOCKS)
-
     @cython.cfunc
     def look(self, x: float, remote: Flag) -> None:
-        last: float = self.values[(self.n + BLOCK - 1) % BLOCK] if self.n else x
+        last: float = self.values[(self.n - 1) & (BLOCK - 1)] if self.n else x
         self.remote = remote
         self.value = last if remote and self.remote_run < LONGEST_GLITCH else x
         self.move = self.value - last
@@ -80,7 +65,7 @@ class Recent(Stateful):
         mean: float = self.value / count
         i: Index
         for i in range(1, count):
-            mean += self.values[(self.n + BLOCK - i) % BLOCK] / count
+            mean += self.values[(self.n - i) & (BLOCK - 1)] / count
         return mean
 
     @cython.cfunc
@@ -95,15 +80,15 @@ class Recent(Stateful):
         mean: float = self.level / BLOCKS
         i: Index
         for i in range(BLOCKS - 1):
-            mean += self.levels[((self.n - 1) // BLOCK - i) % BLOCKS] / BLOCKS
+            mean += self.levels[((self.n - 1) // BLOCK - i) & (BLOCKS - 1)] / BLOCKS
         return mean
 
     @cython.cfunc
     def learn(self) -> None:
         """The reading that was just looked at."""
-        self.values[self.n % BLOCK] = self.value
+        self.values[self.n & (BLOCK - 1)] = self.value
         if self.ends_block():
-            self.levels[self.n // BLOCK % BLOCKS] = self.level
+            self.levels[(self.n // BLOCK) & (BLOCKS - 1)] = self.level
         self.n, self.remote_run = self.n + 1, (self.remote_run + 1) * self.remote
         self.pace += (fabs(self.move) - self.pace) / min(self.n, 2 * BLOCK)
         share: float = 1.0 / self.n

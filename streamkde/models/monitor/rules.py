@@ -30,6 +30,12 @@ def _limit(settings: Mapping[str, Any], key: str, default: float) -> float:
     return value
 
 
+def _period(given: Any) -> float:
+    if given is not False and not isinstance(given, str):
+        raise ValueError(f'period must be a span such as "12h", or false, not {given!r:.60}')
+    return span_seconds(given, "period") if given is not False else 0.0
+
+
 @cython.final
 @cython.cclass
 class ColumnRule(Stateful):
@@ -57,10 +63,7 @@ class ColumnRule(Stateful):
         if not isinstance(direction, str) or direction not in DIRECTIONS:
             raise ValueError(f'direction must be "up", "down" or "both", not {direction!r:.60}')
         self.direction = DIRECTIONS[direction]
-        period = settings.get("period", "24h")
-        if period is not False and not isinstance(period, str):
-            raise ValueError(f'period must be a span such as "12h", or false, not {period!r:.60}')
-        self.period = span_seconds(period, "period") if period is not False else 0.0
+        self.period = _period(settings["period"]) if "period" in settings else 86_400.0
 
 
 def settings_for(rules: list[Any], column: Any) -> dict[str, Any]:

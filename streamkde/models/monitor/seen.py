@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
+from array import array
+from typing import Any
+
 import cython
 import numpy as np
+from cython.cimports.cpython.bytearray import PyByteArray_AS_STRING
 from cython.cimports.libc.math import INFINITY, NAN, fabs
-from cython.cimports.libc.string import memmove
 
-from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer
-from streamkde._core.base.exported import (
-    State,
-    floats,
-    require,
-)
+from streamkde._core.base.c_types import Flag, Index, Pointer
+from streamkde._core.base.exported import State, floats, require
 from streamkde._core.base.state import Stateful
-from streamkde._core.base.vectors import count_below, widened
 from streamkde.models.monitor.tuning import TUNING, Tuning
 
 TUNED = cython.declare(Tuning, TUNING)
-# The rows of the table.
+# The doubles on a value's line.
 VALUE = cython.declare(cython.const[cython.int], 0)
 COUNT = cython.declare(cython.const[cython.int], 1)
 LAST = cython.declare(cython.const[cython.int], 2)  # the reading at which it was last near
 # For a value that was a fault: how many more visits are faults too. 0 once it is ordinary, until
 # it lapses; and below 0 for one that was ordinary from the start, which never does.
 STRIKES = cython.declare(cython.const[cython.int], 3)
+LINE_BYTES = cython.declare(cython.const[cython.int], 32)
 
 # A few readings this many times further out than the rest reach do not count towards the extent.
 REMOTE = cython.declare(cython.double, 5.0)
@@ -36,8 +35,7 @@ class Seen(Stateful):
     """Ascending values, each standing for the readings near it: a nearest-neighbour density."""
 
     places: Index  # values closer than the range over this are kept as one
-    table: Matrix
-    size: Index
+    lines: bytearray  # an array's headers would weigh as much as these do
     total: float
     low: float  # the range, less what is remote
     high: float
@@ -51,36 +49,59 @@ class Seen(Stateful):
         self.sought = NAN
 
     def __init__(self, places: Index) -> None:
-        self.places, self.sought = places, NAN
-        self.table = np.zeros((4, 4))
+        self.places, self.lines, self.sought = places, bytearray(), NAN
 
-    def export(self) -> State:
-        return {"table": np.array(self.table)[:, : self.size], "range": [self.low, self.high]}
+    def table(self) -> Any:
+        """A copy of the lines."""
+        return np.frombuffer(bytearray(self.lines)).reshape(-1, 4)
 
-    def restore(self, state: State) -> None:
-        table = floats(state["table"], 4, None)
-        require(table.shape[1] <= self.places, "the number of remembered values")
-        require(np.isfinite(table).all() and (table[COUNT] > 0).all(), "a remembered value")
-        self.size, self.total = table.shape[1], sum(table[COUNT].tolist())
-        self.table = widened(table, self.size + 2)
-        self.low, self.high = state["range"]
-        self.sought = NAN
+    @cython.cfunc
+    def restore(self, lines: bytearray, low: float, high: float) -> None:
+        self.lines, self.low, self.high, self.total, self.sought = lines, low, high, 0.0, NAN
+        sound: Flag = self.size() <= self.places
+        i: Index
+        for i in range(self.size()):
+            line: Pointer = self.line(i)
+            sound &= fabs(line[VALUE]) < INFINITY and line[COUNT] > 0.0
+            sound &= fabs(line[COUNT] + line[LAST] + line[STRIKES]) < INFINITY
+            self.total += line[COUNT]
+        if not sound:
+            require(False, "the remembered values")
+
+    @cython.cfunc
+    @cython.inline
+    def size(self) -> Index:
+        return len(self.lines) >> 5
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def line(self, i: Index) -> Pointer:
+        """For an `i` under `size()`. It holds until a line is added or deleted."""
+        return cython.cast(cython.p_double, PyByteArray_AS_STRING(self.lines)) + 4 * i
 
     @cython.cfunc
     @cython.inline
     def nearest(self, x: float) -> Index:
+        """The line whose value is nearest, or 0 if there is none."""
         if x != self.sought:
             self.sought, self.found = x, self.search(x)
         return self.found
 
     @cython.cfunc
     def search(self, x: float) -> Index:
-        above: Index = count_below(
-            cython.address(self.table[VALUE, 0]), min(self.size, self.table.shape[1]), x
-        )
-        if above == 0 or above == self.size:
-            return max(above - 1, 0)
-        return above - (x - self.table[VALUE, above - 1] < self.table[VALUE, above] - x)
+        size: Index = self.size()
+        if size < 2:
+            return 0
+        values: Pointer = self.line(0)
+        below: Index = 0
+        pairs: Index = size - 1
+        while pairs > 1:
+            half: Index = pairs >> 1
+            below += half * (values[4 * (below + half)] < x)
+            pairs -= half
+        low: float = values[4 * below]
+        return below + ((x > low) & (x - low >= values[4 * below + 4] - x))
 
     @cython.cfunc
     def is_remote(self, x: float) -> Flag:
@@ -89,40 +110,35 @@ class Seen(Stateful):
     @cython.cfunc
     def distance(self, x: float) -> float:
         """To the nearest value that is no longer a fault."""
-        i: Index = self.nearest(x)
-        if self.size and self.table[STRIKES, i] <= 0.0:
-            return fabs(x - self.table[VALUE, i])
+        line: Pointer = self.line(self.nearest(x))
+        if self.size() and line[STRIKES] <= 0.0:
+            return fabs(x - line[VALUE])
         least: float = INFINITY
-        for i in range(self.size):
-            if self.table[STRIKES, i] <= 0.0:
-                least = min(least, fabs(x - self.table[VALUE, i]))
+        i: Index
+        for i in range(self.size()):
+            if self.line(i)[STRIKES] <= 0.0:
+                least = min(least, fabs(x - self.line(i)[VALUE]))
         return least
 
     @cython.cfunc
     def add(self, x: float, count: float, now: float, strikes: float) -> None:
         self.total += count
         i: Index = self.nearest(x)
-        outermost: Flag = self.size == 0 or not self.low <= x <= self.high
-        if self.size and fabs(x - self.table[VALUE, i]) <= (self.high - self.low) / self.places:
-            self.table[COUNT, i] += count
-            self.table[LAST, i] = now
-            self.table[STRIKES, i] = min(self.table[STRIKES, i], max(strikes, 0.0))
-            if outermost:
-                self.table[VALUE, i], self.sought = x, NAN
-                self.measure()
-            return
-        if self.size + 1 >= self.table.shape[1] < self.places + 2:
-            self.table = widened(self.table, min(2 * self.size + 2, self.places + 2))
-        i += self.size > 0 and x > self.table[VALUE, i]
-        row: Index
-        for row in range(4):
-            place: Pointer = cython.address(self.table[row, self.size]) + (i - self.size)
-            memmove(place + 1, place, 8 * (self.size - i))
-        self.table[VALUE, i], self.table[COUNT, i] = x, count
-        self.table[LAST, i], self.table[STRIKES, i] = now, strikes
-        self.size, self.sought = self.size + 1, NAN
-        if self.size > self.places:
-            self.join_closest()
+        line: Pointer = self.line(i)
+        if self.size() and fabs(x - line[VALUE]) <= (self.high - self.low) / self.places:
+            line[COUNT] += count
+            line[LAST], line[STRIKES] = now, min(line[STRIKES], max(strikes, 0.0))
+            if self.low <= x <= self.high:
+                return
+            line[VALUE] = x
+        else:
+            i += self.size() > 0 and x > line[VALUE]
+            self.lines[LINE_BYTES * i : LINE_BYTES * i] = bytes(LINE_BYTES)
+            line = self.line(i)
+            line[VALUE], line[COUNT], line[LAST], line[STRIKES] = x, count, now, strikes
+            if self.size() > self.places:
+                self.join_closest()
+        self.sought = NAN
         self.measure()
 
     @cython.cfunc
@@ -130,67 +146,61 @@ class Seen(Stateful):
         """The outermost values stay where they are."""
         best: Index = 1
         i: Index
-        for i in range(2, self.size - 1):
-            if self.gap_around(i) < self.gap_around(best):
+        for i in range(2, self.size() - 1):
+            if self.gap(i - 1, i + 1) < self.gap(best - 1, best + 1):
                 best = i
-        heir: Index = best + (1 if self.gap(best) < self.gap(best - 1) else -1)
-        self.table[COUNT, heir] += self.table[COUNT, best]
-        self.table[LAST, heir] = max(self.table[LAST, heir], self.table[LAST, best])
-        self.table[STRIKES, heir] = min(self.table[STRIKES, heir], self.table[STRIKES, best])
+        upwards: Flag = self.gap(best, best + 1) < self.gap(best - 1, best)
+        gone: Pointer = self.line(best)
+        heir: Pointer = self.line(best + (1 if upwards else -1))
+        heir[COUNT] += gone[COUNT]
+        heir[LAST], heir[STRIKES] = max(heir[LAST], gone[LAST]), min(heir[STRIKES], gone[STRIKES])
         self.delete(best)
 
     @cython.cfunc
     @cython.inline
-    def gap(self, i: Index) -> float:
-        return self.table[VALUE, i + 1] - self.table[VALUE, i]
-
-    @cython.cfunc
-    @cython.inline
-    def gap_around(self, i: Index) -> float:
-        return self.table[VALUE, i + 1] - self.table[VALUE, i - 1]
+    def gap(self, lower: Index, upper: Index) -> float:
+        return self.line(upper)[VALUE] - self.line(lower)[VALUE]
 
     @cython.cfunc
     def delete(self, i: Index) -> None:
-        self.size, self.sought = self.size - 1, NAN
-        row: Index
-        for row in range(4):
-            place: Pointer = cython.address(self.table[row, self.size]) + (i - self.size)
-            memmove(place, place + 1, 8 * (self.size - i))
+        self.sought = NAN
+        del self.lines[LINE_BYTES * i : LINE_BYTES * (i + 1)]
 
     @cython.cfunc
     def measure(self) -> None:
         """Grow the range from the bulk outwards, until a gap dwarfs it."""
-        if self.size == 0:
+        size: Index = self.size()
+        if size == 0:
             return
         first: Index = self.place_of(0.05)
         last: Index = self.place_of(0.95)
         grown: Flag = True
         while grown:
-            reach: float = REMOTE * (self.table[VALUE, last] - self.table[VALUE, first])
-            below: float = self.gap(first - 1) if first > 0 else INFINITY
-            above: float = self.gap(last) if last < self.size - 1 else INFINITY
+            reach: float = REMOTE * self.gap(first, last)
+            below: float = self.gap(first - 1, first) if first > 0 else INFINITY
+            above: float = self.gap(last, last + 1) if last < size - 1 else INFINITY
             grown = min(below, above) < INFINITY and (reach == 0.0 or min(below, above) <= reach)
             if grown:
                 first, last = first - (below <= above), last + (above < below)
-        self.low, self.high = self.table[VALUE, first], self.table[VALUE, last]
+        self.low, self.high = self.line(first)[VALUE], self.line(last)[VALUE]
 
     @cython.cfunc
     def place_of(self, share: float) -> Index:
         left: float = share * self.total
         i: Index
-        for i in range(self.size - 1):
-            left -= self.table[COUNT, i]
+        for i in range(self.size() - 1):
+            left -= self.line(i)[COUNT]
             if left <= 0.0:
                 return i
-        return self.size - 1
+        return self.size() - 1
 
     @cython.cfunc
     def quantile(self, share: float) -> float:
-        return self.table[VALUE, self.place_of(share)] if self.size else NAN
+        return self.line(self.place_of(share))[VALUE] if self.size() else NAN
 
     def deviation(self) -> float:
         """The standard deviation."""
-        values, counts = np.array(self.table)[:2, : self.size]
+        values, counts = self.table().T[:2].copy()
         shares = counts / self.total
         return float(np.hypot.reduce((values - values @ shares) * np.sqrt(shares)))
 
@@ -198,7 +208,7 @@ class Seen(Stateful):
     def absorb(self, episode: Seen, now: float, lasting: Flag, first: float) -> None:
         """Take in the values of an alarm. Unless they are `lasting`, the far ones stay suspect."""
         far: float = TUNED.far * (self.high - self.low)
-        values = np.array(episode.table)[:2, : episode.size].T.tolist()
+        values = episode.table()[:, :2].tolist()
         strikes = [
             -1.0 if lasting or self.distance(x) <= far else self.next_strikes(x, far, first, now)
             for x, _ in values
@@ -208,21 +218,19 @@ class Seen(Stateful):
 
     @cython.cfunc
     def next_strikes(self, x: float, reach: float, first: float, now: float) -> float:
-        i: Index = self.nearest(x)
-        repeated: Flag = self.size > 0 and fabs(x - self.table[VALUE, i]) <= reach
+        line: Pointer = self.line(self.nearest(x))
+        repeated: Flag = self.size() > 0 and fabs(x - line[VALUE]) <= reach
         # Only what comes again soon is a habit.
-        repeated = repeated and now - self.table[LAST, i] < TUNED.lapse / 10.0
-        return max(self.table[STRIKES, i] - 1.0, 0.0) if repeated else first
+        repeated = repeated and now - line[LAST] < TUNED.lapse / 10.0
+        return max(line[STRIKES] - 1.0, 0.0) if repeated else first
 
     @cython.cfunc
     def forget(self, faults_before: float, all_before: float) -> None:
         i: Index
-        for i in range(self.size - 1, -1, -1):
-            limit: float = (
-                all_before if self.table[STRIKES, i] < 0.0 else max(faults_before, all_before)
-            )
-            if self.table[LAST, i] < limit:
-                self.total -= self.table[COUNT, i]
+        for i in range(self.size() - 1, -1, -1):
+            line: Pointer = self.line(i)
+            if line[LAST] < all_before or (line[STRIKES] >= 0.0 and line[LAST] < faults_before):
+                self.total -= line[COUNT]
                 self.delete(i)
         self.measure()
 
@@ -230,5 +238,29 @@ class Seen(Stateful):
     def pardon(self) -> None:
         """What is remembered is no fault now, until it lapses."""
         i: Index
-        for i in range(self.size):
-            self.table[STRIKES, i] = min(self.table[STRIKES, i], 0.0)
+        for i in range(self.size()):
+            self.line(i)[STRIKES] = min(self.line(i)[STRIKES], 0.0)
+
+
+def export_seen(memories: list[Seen]) -> State:
+    """All their lines in one table, and for each its number of lines and its range."""
+    seen: Seen
+    lines = bytearray().join([seen.lines for seen in memories])
+    ranges = array("d")
+    for seen in memories:
+        ranges.fromlist([seen.size(), seen.low, seen.high])
+    return {
+        "values": np.frombuffer(lines).reshape(-1, 4),
+        "ranges": np.frombuffer(ranges).reshape(-1, 3),
+    }
+
+
+def restore_seen(memories: list[Seen], state: State) -> None:
+    lines = bytearray(floats(state["values"], None, 4).tobytes())
+    ranges = floats(state["ranges"], len(memories), 3).tolist()
+    start: Index = 0
+    seen: Seen
+    for seen, (size, low, high) in zip(memories, ranges, strict=True):
+        require(0 <= size <= (len(lines) - start) >> 5, "the number of remembered values")
+        seen.restore(lines[start : start + LINE_BYTES * int(size)], low, high)
+        start += len(seen.lines)

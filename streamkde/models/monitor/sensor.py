@@ -13,7 +13,8 @@ from streamkde._core.base.inputs import reading
 from streamkde._core.base.state import Stateful
 from streamkde._core.base.vectors import widened
 from streamkde._core.summaries.counts import canonical_order
-from streamkde.models.monitor.column import VIEWS, Column
+from streamkde.models.monitor.column import Column
+from streamkde.models.monitor.judge import VIEWS, Judge
 from streamkde.models.monitor.pages import (
     blank_fields,
     drift_fields,
@@ -27,10 +28,7 @@ from streamkde.models.monitor.rules import ColumnRule, is_ignored, settings_for
 from streamkde.models.monitor.wording import Event, event_at, stamp
 
 MOST_COLUMNS = 200
-# A column is silent after so many rows without it, and so many times its longest absence.
-FEWEST_BLANKS = cython.declare(cython.Py_ssize_t, 20)
-BLANKS_OF_PATIENCE = cython.declare(cython.Py_ssize_t, 5)
-FORGET_EVERY = cython.declare(cython.Py_ssize_t, 64)
+FORGET_EVERY = cython.declare(cython.const[cython.int], 64)
 
 
 @cython.cclass
@@ -81,6 +79,7 @@ class Sensor(Stateful):
                     self._places[name] = -1
             elif (j := place) >= 0:
                 plain: Flag = type(value) is float and fabs(value) < 1e300
+                plain = plain or (type(value) is int and abs(value) < 1e300)
                 self._row[j] = value if plain else reading(value, f"column {name!r}")
         if learning and new is not None:
             names = [name for name in new if new[name] == new[name]]
@@ -104,9 +103,8 @@ class Sensor(Stateful):
             self._relations = Relations()
 
     @cython.cfunc
-    def _take(self, now: float, wall: float, listened: float) -> list[Event]:
+    def _take(self, now: float, wall: float, listened: float, events: list[Event]) -> list[Event]:
         """Judge and learn `_row`. `listened` is NaN unless `now` is only a time of arrival."""
-        events: list[Event] = []
         self._judge(now if listened != listened else NAN, wall)
         if self._detector is not None:
             self._consult_detector(now)
@@ -123,12 +121,12 @@ class Sensor(Stateful):
         relations: Relations | None = self._relations
         pulse: Pulse = self._pulse
         on_beat: Flag = pulse.is_on_beat(now)
-        pulse.steady_now = pulse.steady_for(now)
+        pulse.wall, pulse.steady_now = wall, pulse.steady_for(now)
         column: Column
         j: Index
         for j in range(len(self._columns)):
             column = self._columns[j]
-            self._signals[j] = column.signal_of(self._row[j], on_beat)
+            self._signals[j] = column.judge.look(self._row[j], on_beat and not column.blanks)
         score: float = 0.0
         wrong_in_itself: Flag = False
         for j in range(len(self._columns)):
@@ -138,13 +136,15 @@ class Sensor(Stateful):
                 error: float = (
                     relations.errors[j] if relations is not None and residual == residual else 1.0
                 )
-                column.judge(residual, error, wall, pulse)
-                score = max(score, column.score)
-                wrong_in_itself |= column.is_wrong_in_itself()
-        if wrong_in_itself and relations is not None:
+                judge: Judge = column.judge
+                judge.judge(residual, error, pulse, column.alarm.took_part, column.alarm.calm)
+                score = max(score, judge.score)
+                wrong_in_itself |= relations is not None and column.alarm.blames_itself(judge)
+        if wrong_in_itself:
             # It puts those that go with it out of step too.
             for column in self._columns:
-                column.excuse_relation()
+                if not column.alarm.age:
+                    column.judge.excuse_relation()
         return score
 
     def _consult_detector(self, now: float) -> None:
@@ -158,7 +158,7 @@ class Sensor(Stateful):
         self._rare_rows = rare_rows
         for name in faults:
             column: Column = self._columns[self._places[name]]
-            column.flag_as_rare()
+            column.judge.flag_as_rare()
 
     @cython.cfunc
     def _follow_alarm(self, now: float, events: list[Event]) -> None:
@@ -169,26 +169,28 @@ class Sensor(Stateful):
         j: Index
         for j in range(len(self._columns)):
             column = self._columns[j]
-            if column.flagging:
-                if worst is None or column.score > worst.score:
+            if column.judge.flagging:
+                if worst is None or column.judge.score > worst.judge.score:
                     worst, place = column, j
-                if not column.age or column.is_worse():
+                if column.alarm.is_news(column.judge):
                     news = [*(news or []), j]
         if worst is None:
             return
         if news is not None:
-            fields = page_fields(self._names, self._columns, news, self._relations)
+            judges = [column.judge for column in self._columns]
+            fields = page_fields(self._names, judges, news, self._relations)
             events.append(self._event("alarm_worse" if self._alarm else "alarm_start", now, fields))
         if not self._alarm:
             begun = {"started": stamp(now), "first": self._n}
             self._alarm = begun | {"flagged": 0, "severity": 0.0, "accepted": False}
         alarm = self._alarm
         alarm["flagged"], alarm["last"] = alarm["flagged"] + 1, self._n
-        if worst.score > alarm["severity"]:
-            alarm.update(severity=severity(worst), view=VIEWS[worst.cause])
-            alarm.update(column=self._names[place], worst=worst.furthest())
-        elif alarm["column"] == self._names[place] and not worst.as_rate:
-            alarm["worst"] = worst.furthest()
+        judge: Judge = worst.judge
+        if judge.score > alarm["severity"]:
+            alarm.update(severity=severity(judge), view=VIEWS[judge.cause])
+            alarm.update(column=self._names[place], worst=worst.alarm.furthest(judge))
+        elif alarm["column"] == self._names[place] and not judge.as_rate:
+            alarm["worst"] = worst.alarm.furthest(judge)
 
     @cython.cfunc
     def _learn(self, now: float, events: list[Event]) -> None:
@@ -197,28 +199,35 @@ class Sensor(Stateful):
         j: Index
         for j in range(len(self._columns)):
             column = self._columns[j]
-            if self._row[j] != self._row[j]:
-                self._miss(j, now, events)
-            else:
-                if column.blanks:
-                    self._find_again(j, now, events)
-                column.learn(self._learned)
-                if (kind := column.drift()) is not None:
-                    fields = drift_fields(self._names[j], column, kind)
-                    events.append(self._event("drift", now, fields))
-                if column.age and column.outcome(self._learned) == "accepted":
-                    self._alarm["accepted"] = True
-                if column.reconsider_counting() and self._relations is not None:
-                    self._relations, self._signals[j] = Relations(), NAN
+            if self._row[j] == self._row[j]:
+                self._learn_column(column, j, now, events)
+            elif column.miss(self._learned):
+                fields = blank_fields(self._names[j], column.blanks, self._pulse.pace, False)
+                events.append(self._event("silent", now, fields))
             if self._learned % FORGET_EVERY == 0:
-                column.forget(self._learned, self._learned - self._remembered_rows())
-            still_open |= column.age > 0
+                column.judge.forget(self._learned, self._learned - self._remembered_rows())
+            still_open |= column.alarm.age > 0
         relations: Relations | None = self._relations
         if self._alarm and not still_open:
             events.append(self._event("alarm_end", now, end_fields(self._alarm)))
             self._alarm = None
         elif relations is not None and not (self._alarm or self._frozen):
             relations.learn(self._signals)
+
+    @cython.cfunc
+    def _learn_column(self, column: Column, j: Index, now: float, events: list[Event]) -> None:
+        if column.silent:
+            fields = blank_fields(self._names[j], column.blanks, self._pulse.pace, True)
+            events.append(self._event("resumed", now, fields))
+        if column.blanks:
+            column.find_again()
+        column.learn(self._learned)
+        if (kind := column.trends.take(column.judge)) is not None:
+            events.append(self._event("drift", now, drift_fields(self._names[j], column, kind)))
+        if column.alarm.age and column.alarm.outcome(column.judge, self._learned) == "accepted":
+            self._alarm["accepted"] = True
+        if column.reconsider_counting() and self._relations is not None:
+            self._relations, self._signals[j] = Relations(), NAN
 
     @cython.cfunc
     def _remembered_rows(self) -> float:
@@ -252,34 +261,5 @@ class Sensor(Stateful):
             event_at("resumed", end, seconds=round(length, 3)),
         ]
 
-    @cython.cfunc
-    def _miss(self, j: Index, now: float, events: list[Event]) -> None:
-        column: Column = self._columns[j]
-        column.blanks += 1
-        if not column.silent and column.blanks >= _patience(column):
-            # An alarm stays open only if the last reading was still at fault.
-            if column.calm:
-                column.close_alarm(self._learned, False)
-            column.silent = column.recent.n >= FEWEST_BLANKS
-            if column.silent:
-                fields = blank_fields(self._names[j], column.blanks, self._pulse.pace, False)
-                events.append(self._event("silent", now, fields))
-
-    @cython.cfunc
-    def _find_again(self, j: Index, now: float, events: list[Event]) -> None:
-        column: Column = self._columns[j]
-        habit: Index = column.blanks
-        if column.silent:
-            fields = blank_fields(self._names[j], column.blanks, self._pulse.pace, True)
-            events.append(self._event("resumed", now, fields))
-            # One outage must not pass for the column's habit.
-            habit = _patience(column)
-        column.most_blanks, column.blanks, column.silent = max(column.most_blanks, habit), 0, False
-
     def _event(self, kind: str, now: float, fields: Event) -> Event:
         return event_at(kind, now, reading=self._n) | fields
-
-
-@cython.cfunc
-def _patience(column: Column) -> Index:
-    return max(FEWEST_BLANKS, BLANKS_OF_PATIENCE * column.most_blanks)

@@ -6,31 +6,20 @@ import cython
 from cython.cimports.libc.math import NAN, fabs
 
 from streamkde._core.base.c_types import Flag, Index
-from streamkde._core.base.exported import (
-    State,
-    export_fields,
-    restore_amounts,
-    restore_fields,
-)
 from streamkde._core.base.state import Stateful
+from streamkde.models.monitor.packing import LineFormat
 
-# A first move of less than this share of the value shows the sensor's step, as a battery's does.
+# A constant has no scale but its size: a battery's step from 100 to 99 and a pump's stop, from 1 to
+# 0, differ in nothing else. So a first move under this share of it is taken for the sensor's step.
 SMALL_FALL = cython.declare(cython.double, 0.051)
 SMALL_RISE = cython.declare(cython.double, 0.01)
 FEWEST_MOVES = cython.declare(cython.Py_ssize_t, 32)
 FEWEST_COUNTS = cython.declare(cython.Py_ssize_t, 16)
 COUNTS_AFTER_A_TURN = cython.declare(cython.Py_ssize_t, 256)
 
-AMOUNTS = {
-    "step": "step",
-    "run": "run",
-    "travelled": "travelled",
-    "needed": "needed",
-    "still": "still",
-    "longest_still": "longest_still",
-    "moves": "moves",
-}
-FIELDS = {"last": "last", "fine": "fine", "direction": "direction", "counts": "counts"}
+STEPS_LINE = LineFormat(
+    "step moves run travelled needed still longest_still", "last fine direction counts"
+)
 
 
 @cython.final
@@ -50,13 +39,6 @@ class Steps(Stateful):
 
     def __init__(self) -> None:
         self.last, self.needed = NAN, FEWEST_COUNTS
-
-    def export(self) -> State:
-        return export_fields(self, AMOUNTS | FIELDS)
-
-    def restore(self, state: State) -> None:
-        restore_amounts(self, AMOUNTS, state)
-        restore_fields(self, FIELDS, state)
 
     @cython.cfunc
     def turns_back(self, x: float) -> Flag:

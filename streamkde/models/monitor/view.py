@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import cython
-import numpy as np
 from cython.cimports.libc.math import NAN, fabs, sqrt
 
-from streamkde._core.base.c_types import Flag, Index, Vector
-from streamkde._core.base.exported import (
-    State,
-    export_fields,
-    floats,
-    restore_amounts,
-    restore_fields,
-)
+from streamkde._core.base.c_types import Flag, Index, Pointer
 from streamkde._core.base.state import Stateful
+from streamkde.models.monitor.packing import LineFormat
 from streamkde.models.monitor.seen import Seen
 from streamkde.models.monitor.tuning import TUNING, Tuning
 
@@ -23,8 +18,7 @@ TUNED = cython.declare(Tuning, TUNING)
 WARM_UP = cython.declare(cython.Py_ssize_t, 48)
 HABIT_FADING = cython.declare(cython.double, 0.998)
 
-AMOUNTS = {"count": "n", "movement": "movement", "alarms": "alarms", "leeway": "leeway"}
-FIELDS = {"frozen": "frozen"}
+VIEW_LINE = LineFormat("n movement alarms leeway", "frozen", queue=16)
 
 
 @cython.final
@@ -36,11 +30,13 @@ class View(Stateful):
     before they are learned, so that a gradual change cannot vouch for itself.
     """
 
+    place: Index  # among the kinds of view
     share: float
     moves: float
     seen: Seen
     episode: Seen | None  # what came during the alarm that is open
-    queue: Vector  # its length is a power of two
+    queue: Annotated[Pointer, 16]
+    delay: Index  # how much of the queue is in use: a power of two
     n: Index  # values that have entered the queue
     movement: float  # the usual change over the length of the queue
     alarms: float  # that it took part in, fading
@@ -51,30 +47,15 @@ class View(Stateful):
 
     _transient = "latest distance"
 
-    def __init__(self, share: float, moves: float, delay: Index) -> None:
-        self.share, self.moves = share, moves
+    def __init__(self, place: Index, share: float, moves: float, delay: Index) -> None:
+        self.place, self.share, self.moves, self.delay = place, share, moves, delay
         self.seen = Seen(int(min(max(3.0 / share, 32.0), 96.0)))
-        self.queue = np.zeros(delay)
         self.latest = NAN
-
-    def export(self) -> State:
-        episode = None if self.episode is None else self.episode.export()
-        parts = {"seen": self.seen.export(), "episode": episode, "queue": np.array(self.queue)}
-        return export_fields(self, AMOUNTS | FIELDS) | parts
-
-    def restore(self, state: State) -> None:
-        restore_amounts(self, AMOUNTS, state)
-        restore_fields(self, FIELDS, state)
-        self.queue = floats(state["queue"], self.queue.shape[0])
-        self.seen.restore(state["seen"])
-        if state["episode"] is not None:
-            self.episode = Seen(self.seen.places)
-            self.episode.restore(state["episode"])
 
     @cython.cfunc
     @cython.inline
     def is_warm(self) -> Flag:
-        return self.seen.size > 0 and self.n >= WARM_UP + self.queue.shape[0]
+        return self.n >= WARM_UP + self.delay and self.seen.total > 0.0
 
     @cython.cfunc
     def is_remote(self, x: float) -> Flag:
@@ -95,7 +76,7 @@ class View(Stateful):
             return 0.0
         margin: float = self.share * self.extent() * (1.0 + TUNED.habit * self.alarms)
         # A young view has not met all of its range, least of all one of overlapping means.
-        unmet: float = TUNED.youth * sqrt(self.queue.shape[0]) / (self.n - self.queue.shape[0])
+        unmet: float = TUNED.youth * sqrt(self.delay) / (self.n - self.delay)
         margin += 0.0 if self.frozen else unmet * self.movement
         # The further out a value lies, the less exactly it repeats.
         margin += 0.25 * max(max(self.seen.low - x, x - self.seen.high) - self.distance, 0.0)
@@ -103,12 +84,14 @@ class View(Stateful):
         return min(self.distance / margin, 1e300)
 
     @cython.cfunc
-    def learn(self, x: float, now: float, in_alarm: Flag) -> None:
+    def learn(self, now: float, in_alarm: Flag) -> None:
+        x: float = self.latest
         if x != x:
             return
-        delay: Index = self.queue.shape[0]
-        oldest: float = self.queue[self.n & (delay - 1)]
-        self.queue[self.n & (delay - 1)] = x
+        delay: Index = self.delay
+        slot: Index = self.n & (delay - 1) & 15
+        oldest: float = self.queue[slot]
+        self.queue[slot] = x
         self.n += 1
         if self.n <= delay or (self.frozen and not in_alarm):
             return
