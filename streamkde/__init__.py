@@ -65,11 +65,16 @@ _MODULES = {
 __all__ = sorted(_MODULES)
 
 
-def __getattr__(name: str) -> Any:
+def _import_on_first_use(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'streamkde' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"streamkde.{_MODULES[name]}"), name)
     return value
+
+
+if not TYPE_CHECKING:
+    # A type checker would take it to mean that every name exists.
+    __getattr__ = _import_on_first_use
 
 
 def __dir__() -> list[str]:

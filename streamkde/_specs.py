@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
 
 import streamkde
 from streamkde._core.learners.description import defaults_of, is_a
@@ -76,29 +73,3 @@ def build_estimator(text: str, window: Any = None, half_life: Any = None) -> Any
         return with_forgetting(model, window, half_life)
     except (AttributeError, MemoryError, RecursionError, SyntaxError, TypeError) as error:
         raise ValueError(f"cannot make the estimator {text!r:.200}: {error}") from error
-
-
-def spec(model: Any) -> str:
-    """The call that makes a model, without the settings that are at their defaults.
-
-    Examples
-    --------
-    >>> spec(build_estimator("bayes(kde(bandwidth=0.5))"))
-    'BayesClassifier(KDE(bandwidth=0.5))'
-    """
-    if not hasattr(model, "clone"):
-        return type(model).__name__
-    written = []
-    for name, default in defaults_of(model.__class__).items():
-        text = _written(getattr(model, name, default))
-        if text != repr(default):
-            written.append(text if name == "density" else f"{name}={text}")
-    return f"{type(model).__name__}({', '.join(written)})"
-
-
-def _written(setting: Any) -> str:
-    if isinstance(setting, Mapping):
-        return "{" + ", ".join(f"{key!r}: {_written(item)}" for key, item in setting.items()) + "}"
-    if hasattr(setting, "clone"):
-        return spec(setting)
-    return repr(setting.tolist() if isinstance(setting, np.ndarray) else setting)

@@ -113,6 +113,13 @@ def test_a_field_can_be_a_c_array(stage):
     assert "cdef public double[16] ring" in stage(CLASS.format("ring: Annotated[Pointer, 16]"))[1]
 
 
+def test_what_only_a_type_checker_reads_is_left_out(stage):
+    hints = "if TYPE_CHECKING:\n        size: float\n    @overload\n    def f(self): ...\n"
+    source, header = stage(CLASS.format(hints + "    def f(self): return 1"))
+    assert source.split("class A:")[1].strip() == "def f(self): return 1"
+    assert "size" not in header
+
+
 def test_a_module_is_found_however_its_import_is_laid_out(stage):
     assert "cdef class A:" in stage(CLASS.format("pass"), head="import cython  # compiled\n")[1]
 

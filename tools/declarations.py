@@ -62,6 +62,22 @@ def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
             yield from own_nodes(child)
 
 
+def is_hint(node: ast.stmt) -> bool:
+    """An `@overload`, or an `if TYPE_CHECKING:` with no `else`."""
+    if isinstance(node, ast.If):
+        return ast.unparse(node.test) == "TYPE_CHECKING" and not node.orelse
+    return "overload" in map(ast.unparse, getattr(node, "decorator_list", []))
+
+
+def take_hints(tree: ast.Module) -> list[ast.stmt]:
+    """Take what only a type checker reads out of a module and its classes, and return it."""
+    hints = []
+    for scope in [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]:
+        hints += filter(is_hint, scope.body)
+        scope.body = [node for node in scope.body if not is_hint(node)]
+    return hints
+
+
 class Module:
     """One source file, and what it defines in C."""
 
@@ -70,6 +86,7 @@ class Module:
         self.name = ".".join(path.with_suffix("").parts)
         self.source = path.read_text(encoding="utf-8")
         self.tree = ast.parse(self.source, path)
+        self.hints = take_hints(self.tree)
         self.classes = {
             node.name: node
             for node in self.tree.body
@@ -111,6 +128,9 @@ class Translation:
         self.splices: list[tuple[int, int, int, str]] = []
         self.error_marks: list[ast.expr] = []
 
+        for node in module.hints:
+            first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
+            self.lines[first - 1 : node.end_lineno] = [""] * (node.end_lineno - first + 1)
         for node in ast.walk(module.tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 self.translate_import(node)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamkde._display.curves import Floats
+from streamkde._core.base.hints import Floats
 from streamkde._display.pages import text
 
 # The drawing's own units.

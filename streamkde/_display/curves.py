@@ -7,12 +7,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-import streamkde
+from streamkde._core.base.hints import Floats
 from streamkde._core.learners.description import is_a, offers, settings_of
 
-Floats = NDArray[np.float64]
 EVEN_POINTS = 257
 # An interval is halved while a straight line across it misplaces this much probability.
 AREA_TOLERANCE = 1e-5
@@ -89,7 +88,7 @@ def constant_of(density: Any) -> float | None:
 
 
 def point_masses(density: Any) -> dict[float, float]:
-    return density.point_masses if isinstance(density, streamkde.KDE) else {}
+    return getattr(density, "point_masses", {})
 
 
 def usual_quantiles(density: Any, levels: Any) -> Floats:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamkde._core.base.hints import Range
 from streamkde._core.base.inputs import checked_range
 from streamkde._core.learners.description import is_a
 from streamkde._display.curves import (
@@ -33,7 +34,6 @@ MOST_IN_LEGEND = 20
 MOST_PANELS = 24
 # The share of the probability on the grid that each contour encloses.
 ENCLOSED = (0.99, 0.95, 0.8, 0.5, 0.2)
-Range = tuple[float, float]
 
 
 def plot(models: Any, ax: Axes | None = None, *, over: Any = None, **style: Any) -> Axes:

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from streamkde._core.learners.description import description_of, is_a, offers
+from streamkde._core.learners.description import description_of, is_a, offers, spec
 from streamkde._display.curves import (
     constant_of,
     curve,
@@ -29,7 +29,6 @@ from streamkde._display.curves import (
 )
 from streamkde._display.plain import plain
 from streamkde._display.terminal import draw_density, printable
-from streamkde._specs import spec
 
 LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 COUNTS = {

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import Any, NoReturn
+from collections.abc import Hashable, Iterable
+from typing import Any, NoReturn, overload
 
 import cython
 import numpy as np
@@ -11,12 +11,21 @@ from cython.cimports.libc.math import INFINITY, NAN, log
 from river.proba.base import DiscreteDistribution
 
 from streamkde._core.base.c_types import Index
+from streamkde._core.base.hints import (
+    Count,
+    Floats,
+    Number,
+    Time,
+    Times,
+    Weights,
+)
 from streamkde._core.base.inputs import draw_count, number, weight, weight_array
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.learner import Learner
 from streamkde._core.summaries.base import Summary
 from streamkde._core.summaries.counts import Counts, category
+from streamkde._display.notebook import as_html
 
 
 @cython.cclass
@@ -31,16 +40,16 @@ class Discrete(Learner):
     def _stage(self, value: Any) -> float:
         return NAN if value is None else self._counts.stage(value)
 
-    def update(self, x: Any, w: Any = 1.0, t: Any = None) -> None:
+    def update(self, x: Hashable, w: Number = 1.0, t: Time = None) -> None:
         """Learn the value `x`, with weight `w`, seen at time `t`. None and NaN are missing."""
         value = category(x, "a value")
         self._record(self._stage(value), weight(w), self._time(t))
 
-    def revert(self, x: Any, w: Any = 1.0) -> None:
+    def revert(self, x: Hashable, w: Number = 1.0) -> None:
         """Take out a value that was learned with this weight."""
         self._memory.revert(self._counts, self._stage(category(x, "a value")), weight(w))
 
-    def update_many(self, xs: Any, w: Any = None, t: Any = None) -> None:
+    def update_many(self, xs: Iterable[Hashable], w: Weights = None, t: Times = None) -> None:
         """Learn a sequence of values. If any is refused, none is learned."""
         given = xs.to_pylist() if hasattr(xs, "to_pylist") else xs
         given = given.tolist() if hasattr(given, "tolist") else given
@@ -60,17 +69,29 @@ class Discrete(Learner):
                 NAN if times is None else times[i],
             )
 
-    def pdf(self, x: Any) -> Any:
+    @overload
+    def pdf(self, x: Hashable) -> float: ...
+    @overload
+    def pdf(self, x: Iterable[Hashable]) -> Floats: ...
+    def pdf(self, x: Hashable | Iterable[Hashable]) -> float | Floats:
         """The probability of a value, or of each in a list or an array."""
         if type(x).__hash__ is None and np.iterable(x):
             return np.array([self.pdf(value) for value in x])
         value = category(x, "a query")
         return NAN if value is None else self._counts.mass(value, len(self._counts.weights))
 
-    def __call__(self, x: Any) -> Any:
+    @overload
+    def __call__(self, x: Hashable) -> float: ...
+    @overload
+    def __call__(self, x: Iterable[Hashable]) -> Floats: ...
+    def __call__(self, x: Hashable | Iterable[Hashable]) -> float | Floats:
         return self.pdf(x)
 
-    def log_pdf(self, x: Any) -> Any:
+    @overload
+    def log_pdf(self, x: Hashable) -> float: ...
+    @overload
+    def log_pdf(self, x: Iterable[Hashable]) -> Floats: ...
+    def log_pdf(self, x: Hashable | Iterable[Hashable]) -> float | Floats:
         """The logarithm of the probability."""
         mass = self.pdf(x)
         if isinstance(mass, float):
@@ -78,7 +99,11 @@ class Discrete(Learner):
         with np.errstate(divide="ignore"):
             return np.log(mass)
 
-    def sample(self, n: Any = None) -> Any:
+    @overload
+    def sample(self, n: None = None) -> Any: ...
+    @overload
+    def sample(self, n: Count) -> list[Any]: ...
+    def sample(self, n: Count | None = None) -> Any:
         """A random one of the remembered values, or a list of `n`."""
         draws = self._counts.draw(self._generator(), 1 if n is None else draw_count(n))
         return draws[0] if n is None else draws
@@ -124,6 +149,7 @@ class Categorical(Discrete, DiscreteDistribution):
     """
 
     _traits = Traits("density", "category", lacks=("cdf", "quantile"))
+    _repr_html_ = as_html
 
     def __init__(
         self,

@@ -13,6 +13,7 @@ from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
 from streamkde._core.summaries.sorted_buffer import SortedBuffer
+from streamkde._display.notebook import as_html
 
 
 @cython.final
@@ -53,6 +54,7 @@ class ECDF(Univariate, ContinuousDistribution):
     """
 
     _traits = Traits("density", "number", lacks=("pdf", "modes", "hdr"))
+    _repr_html_ = as_html
 
     def __init__(
         self, *, window: Window = None, half_life: HalfLife = None, seed: int | None = None

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, log
 from river.proba.base import ContinuousDistribution
 
+from streamkde._core.base.hints import (
+    Floats,
+    Reading,
+    Readings,
+)
 from streamkde._core.base.inputs import positive, rounding_slack
 from streamkde._core.base.vectors import just_above
 from streamkde._core.estimates.kernel_sum import KernelSum
@@ -18,6 +23,7 @@ from streamkde._core.learners.univariate import Univariate
 from streamkde._core.maths.kernels import kernel_named
 from streamkde._core.maths.points import Points
 from streamkde._core.summaries.sorted_buffer import SortedBuffer
+from streamkde._display.notebook import as_html
 
 
 @cython.final
@@ -99,6 +105,7 @@ class EpsilonBall(Univariate, ContinuousDistribution):
     """
 
     _traits = Traits("density", "number", ("current_epsilon",))
+    _repr_html_ = as_html
 
     def __init__(
         self,
@@ -116,6 +123,10 @@ class EpsilonBall(Univariate, ContinuousDistribution):
         """The radius in use. An automatic one is NaN before the first reading."""
         return float(self._setting())
 
-    def fraction(self, x: Any) -> Any:
+    @overload
+    def fraction(self, x: Reading) -> float: ...
+    @overload
+    def fraction(self, x: Readings) -> Floats: ...
+    def fraction(self, x: Reading | Readings) -> float | Floats:
         """The share of the readings within ε of x."""
         return self._neighbourhood(x)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 import cython
 import numpy as np
@@ -15,6 +15,10 @@ from streamkde._core.base.c_types import Flag, Index, Pointer
 from streamkde._core.base.exported import (
     State,
 )
+from streamkde._core.base.hints import (
+    Count,
+    Floats,
+)
 from streamkde._core.base.inputs import draw_count
 from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.estimates.estimate import Estimate
@@ -24,6 +28,7 @@ from streamkde._core.learners.univariate import Univariate
 from streamkde._core.maths.points import spike_width
 from streamkde._core.summaries.base import Summary
 from streamkde._core.summaries.moments import Moments, export_moments, restore_moments
+from streamkde._display.notebook import as_html
 
 
 @cython.final
@@ -237,13 +242,18 @@ class Gaussian(Univariate, ContinuousDistribution):
     """
 
     _traits = Traits("density", "number", ("mu", "sigma"))
+    _repr_html_ = as_html
 
     def __init__(
         self, *, window: Window = None, half_life: HalfLife = None, seed: int | None = None
     ) -> None:
         self._start(NormalEstimate(), window, half_life, seed)
 
-    def sample(self, n: Any = None) -> Any:
+    @overload
+    def sample(self, n: None = None) -> float: ...
+    @overload
+    def sample(self, n: Count) -> Floats: ...
+    def sample(self, n: Count | None = None) -> float | Floats:
         """A random draw, or an array of `n`. With nothing remembered it is 0, as in river."""
         if self.n_samples:
             return Univariate.sample(self, n)

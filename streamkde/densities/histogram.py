@@ -23,6 +23,7 @@ from streamkde._core.learners.univariate import Univariate
 from streamkde._core.maths.points import Points
 from streamkde._core.summaries.bins import Bins
 from streamkde._core.summaries.sample import Sample
+from streamkde._display.notebook import as_html
 
 scratch = cython.declare(Scratch, Scratch(2))
 SLACK = cython.declare(cython.double, rounding_slack(1.0, 0.0))
@@ -280,6 +281,7 @@ class Histogram(Univariate, ContinuousDistribution):
     """
 
     _traits = Traits("density", "number", ("current_bin_width",))
+    _repr_html_ = as_html
 
     def __init__(
         self,

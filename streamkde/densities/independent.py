@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 from river.proba.base import MultivariateContinuousDistribution
@@ -15,10 +15,12 @@ from streamkde._core.learners.description import Traits, settings_of
 from streamkde._core.learners.multivariate import Multivariate
 from streamkde._core.learners.univariate import Univariate
 from streamkde._core.summaries.base import TOTALS
+from streamkde._display.notebook import as_html
 from streamkde.densities.categorical import Categorical
 from streamkde.densities.ecdf import ECDF
 from streamkde.densities.gaussian import Gaussian
 
+Density: TypeAlias = Univariate | Categorical | Multivariate
 DEFAULT_WINDOW = 1000
 
 
@@ -72,11 +74,12 @@ class Independent(Multivariate, MultivariateContinuousDistribution):
     """
 
     _traits = Traits("density", "row", lacks=("modes",))
+    _repr_html_ = as_html
 
     def __init__(
         self,
         density: Univariate | Categorical,
-        per_feature: Mapping[Hashable, Univariate | Categorical] | None = None,
+        per_feature: Mapping[Any, Univariate | Categorical] | None = None,
         *,
         window: Window = None,
         half_life: HalfLife = None,
@@ -126,8 +129,7 @@ def snapshot(like: Any, summary: State, gain: float, seed: Any) -> Any:
 def as_row_density(density: Any) -> Multivariate:
     """An empty density of rows with the settings of any density."""
     if isinstance(density, Multivariate):
-        empty: Multivariate = density.clone()
-        return empty
+        return density.clone()
     return Independent(density)
 
 

@@ -10,6 +10,7 @@ from streamkde._core.estimates.single_width import SingleWidth
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
+from streamkde._display.notebook import as_html
 
 
 class KDE(Univariate, ContinuousDistribution):
@@ -54,6 +55,7 @@ class KDE(Univariate, ContinuousDistribution):
     """
 
     _traits = Traits("density", "number", ("current_bandwidth",))
+    _repr_html_ = as_html
 
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 import cython
 import numpy as np
@@ -15,6 +15,11 @@ from streamkde._core.base.exported import (
     export_fields,
     restore_amounts,
 )
+from streamkde._core.base.hints import (
+    Floats,
+    Reading,
+    Readings,
+)
 from streamkde._core.base.inputs import rounding_slack, whole
 from streamkde._core.base.vectors import just_above
 from streamkde._core.estimates.sampled import SampledEstimate
@@ -23,6 +28,7 @@ from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
 from streamkde._core.maths.points import Points
 from streamkde._core.summaries.sorted_buffer import SortedBuffer
+from streamkde._display.notebook import as_html
 
 CHOSEN = {"k": "k", "step": "step", "quantised": "quantised"}
 
@@ -145,6 +151,7 @@ class KNNDensity(Univariate, ContinuousDistribution):
     """
 
     _traits = Traits("density", "number", ("current_k",), lacks=("hdr",))
+    _repr_html_ = as_html
 
     def __init__(
         self,
@@ -163,6 +170,10 @@ class KNNDensity(Univariate, ContinuousDistribution):
         k: float = self._setting()
         return k
 
-    def radius(self, x: Any) -> Any:
+    @overload
+    def radius(self, x: Reading) -> float: ...
+    @overload
+    def radius(self, x: Readings) -> Floats: ...
+    def radius(self, x: Reading | Readings) -> float | Floats:
         """The distance to the k-th nearest reading, or to the farthest if there are fewer."""
         return self._neighbourhood(x)

@@ -6,6 +6,9 @@ from typing import Any
 
 from river.proba.base import MultivariateContinuousDistribution
 
+from streamkde._core.base.hints import (
+    Features,
+)
 from streamkde._core.base.inputs import positive
 from streamkde._core.estimates.given_kernels import FixedKernels
 from streamkde._core.estimates.ruled_kernels import RuledKernels
@@ -13,6 +16,7 @@ from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.multivariate import Multivariate
 from streamkde._core.maths.kernels import kernel_named
+from streamkde._display.notebook import as_html
 from streamkde.densities.histogram import slice_of
 
 
@@ -41,6 +45,7 @@ class MultivariateEpsilonBall(Multivariate, MultivariateContinuousDistribution):
     """
 
     _traits = Traits("density", "row", ("current_epsilon",), lacks=("modes",))
+    _repr_html_ = as_html
 
     def __init__(
         self,
@@ -64,7 +69,7 @@ class MultivariateEpsilonBall(Multivariate, MultivariateContinuousDistribution):
         rows: Any = self._rows
         return rows.lengths() if self.epsilon is None else self.epsilon
 
-    def fraction(self, x: Any) -> float:
+    def fraction(self, x: Features) -> float:
         """The share of the rows within the ball around the row x."""
         rows: Any = self._rows
         return float(rows.share_within(x))

@@ -22,6 +22,7 @@ from streamkde._core.learners.multivariate import Multivariate
 from streamkde._core.summaries.base import Summary
 from streamkde._core.summaries.covariance import Covariance
 from streamkde._core.summaries.moments import Moments
+from streamkde._display.notebook import as_html
 from streamkde.densities.gaussian import Gaussian, NormalEstimate
 
 
@@ -299,6 +300,7 @@ class MultivariateGaussian(Multivariate, MultivariateContinuousDistribution):
     """
 
     _traits = Traits("density", "row", ("mu",), lacks=("modes",))
+    _repr_html_ = as_html
 
     def __init__(
         self, *, window: Window = None, half_life: HalfLife = None, seed: int | None = None

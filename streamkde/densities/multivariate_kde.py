@@ -6,9 +6,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from river.proba.base import MultivariateContinuousDistribution
 
+from streamkde._core.base.hints import (
+    Readings,
+)
 from streamkde._core.base.inputs import number_array, positive
 from streamkde._core.estimates.correlated import CorrelatedKernels
 from streamkde._core.estimates.given_kernels import FixedKernels, MatrixKernels
@@ -20,6 +22,7 @@ from streamkde._core.learners.multivariate import Multivariate
 from streamkde._core.maths.bandwidth import check_rule
 from streamkde._core.maths.kernels import kernel_named
 from streamkde._core.maths.plane import gaussian_grid
+from streamkde._display.notebook import as_html
 from streamkde.densities.histogram import slice_of
 from streamkde.densities.kde import KDE
 
@@ -75,11 +78,12 @@ class MultivariateKDE(Multivariate, MultivariateContinuousDistribution):
     """
 
     _traits = Traits("density", "row", ("current_bandwidth",), lacks=("modes",))
+    _repr_html_ = as_html
 
     def __init__(
         self,
         kernel: str = "gaussian",
-        bandwidth: str | float | Mapping[Any, float] | ArrayLike = "auto",
+        bandwidth: str | float | Mapping[Any, float] | Readings = "auto",
         form: str = "product",
         features: Sequence[Hashable] | None = None,
         *,

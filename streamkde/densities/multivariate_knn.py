@@ -9,6 +9,9 @@ from cython.cimports.libc.math import INFINITY, floor, log, sqrt
 from river.proba.base import MultivariateContinuousDistribution
 
 from streamkde._core.base.c_types import Flag, Index
+from streamkde._core.base.hints import (
+    Features,
+)
 from streamkde._core.base.inputs import whole
 from streamkde._core.estimates.stored import StoredRows
 from streamkde._core.forgetting.policy import HalfLife, Window
@@ -17,6 +20,7 @@ from streamkde._core.learners.multivariate import Multivariate
 from streamkde._core.maths.kernels import log_ball_volume
 from streamkde._core.maths.points import spike_width
 from streamkde._core.summaries.scan import Scan
+from streamkde._display.notebook import as_html
 from streamkde.densities.histogram import slice_of
 
 STEP = cython.declare(cython.const[cython.int], 1)
@@ -122,6 +126,7 @@ class MultivariateKNNDensity(Multivariate, MultivariateContinuousDistribution):
     """
 
     _traits = Traits("density", "row", ("current_k",), lacks=("modes", "hdr"))
+    _repr_html_ = as_html
 
     def __init__(
         self,
@@ -147,7 +152,7 @@ class MultivariateKNNDensity(Multivariate, MultivariateContinuousDistribution):
         k = float(rows.neighbours())
         return int(k) if k.is_integer() else k
 
-    def radius(self, x: Any) -> float:
+    def radius(self, x: Features) -> float:
         """The distance from the row x to the k-th nearest, in spreads if features are scaled."""
         rows: Any = self._rows
         return float(rows.radius(x))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import datetime as dt
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any, Generic
 
 import cython
 import numpy as np
@@ -12,6 +13,12 @@ from river import base
 
 from streamkde._core.base.c_types import Index
 from streamkde._core.base.cycles import typed_seconds, wall_seconds, wall_seconds_array, zone_named
+from streamkde._core.base.hints import (
+    Number,
+    Time,
+    Times,
+    Weights,
+)
 from streamkde._core.base.inputs import as_array
 from streamkde._core.base.times import span_seconds
 from streamkde._core.estimates.marginals import Marginals
@@ -19,9 +26,22 @@ from streamkde._core.estimates.sampled import SampledEstimate
 from streamkde._core.forgetting.policy import SPANS, HalfLife, Window
 from streamkde._core.learners.batches import RowBatch, RowLearner
 from streamkde._core.learners.description import Traits, is_a
+from streamkde._core.learners.univariate import Univariate
 from streamkde._core.summaries.base import Summary
+from streamkde._display.notebook import as_html
+from streamkde.densities.categorical import Categorical
 from streamkde.densities.independent import summary_of, unforgetting
 from streamkde.densities.kde import KDE
+
+if TYPE_CHECKING:
+    # Before Python 3.13, only a type checker knows of defaults.
+    from typing_extensions import TypeVar
+
+    SlotDensity = TypeVar("SlotDensity", bound=Univariate | Categorical, default=KDE)
+else:
+    from typing import TypeVar
+
+    SlotDensity = TypeVar("SlotDensity")
 
 # A slot is a quarter of an hour of a day, and half an hour of a week.
 FEWEST_SLOTS, MOST_SLOTS = 96, 336
@@ -45,14 +65,14 @@ class Cycle(RowLearner):
         turns: float = wall / self._period
         return (turns - floor(turns)) * self._slots
 
-    def update(self, x: Any, w: Any = 1.0, t: Any = None) -> None:
+    def update(self, x: Hashable, w: Number = 1.0, t: Time = None) -> None:
         """Learn the reading `x`, with weight `w`, taken at time `t`."""
         wall: float = wall_seconds(t, self._zone)
         if wall != wall:
             raise ValueError(NO_TIME)
         self._learn({"value": x}, int(self._slot(wall) + 0.5) % self._slots, w, t, True)
 
-    def update_many(self, xs: Any, w: Any = None, t: Any = None) -> None:
+    def update_many(self, xs: Iterable[Hashable], w: Weights = None, t: Times = None) -> None:
         """Learn a sequence of readings, with the same result as one `update` for each."""
         values = as_array(xs)
         column = values[:, 0] if values.shape[1:] == (1,) else values
@@ -63,11 +83,7 @@ class Cycle(RowLearner):
         slots = ((turns - np.floor(turns)) * self._slots + 0.5).astype(np.intc) % self._slots
         self._learn_batch(batch, list(range(self._slots)), slots, w, t, True)
 
-    def at(self, t: Any) -> Any:
-        """The density at a time: a stamp, a `datetime.time`, "03:00" or "Mon 03:00".
-
-        It blends the slots on both sides, and more of them where readings are few.
-        """
+    def _at(self, t: Any) -> Any:
         t = t.isoformat("seconds")[:8] if isinstance(t, dt.time) else t
         typed = isinstance(t, str)
         wall: float = (
@@ -83,11 +99,6 @@ class Cycle(RowLearner):
             counts[group] = cell.total / rows.unit() if cell.count else 0.0
         ahead = (np.array(rows.labels, float) - self._slot(wall)) % self._slots
         return self._blend(_shares(ahead, counts, self._slots))
-
-    @property
-    def overall(self) -> Any:
-        """The density of all the remembered readings, whatever their time."""
-        return self._blend(np.ones(len(self._rows.labels)))
 
     def _blend(self, shares: Any) -> Any:
         own: Any = self
@@ -122,7 +133,7 @@ def _shares(ahead: Any, counts: Any, slots: int) -> Any:
 
 
 @cython.annotation_typing(False)
-class Seasonal(Cycle, base.Base):
+class Seasonal(Cycle, base.Base, Generic[SlotDensity]):
     """A density for each time of a cycle, such as the day or the week.
 
     Parameters
@@ -154,10 +165,11 @@ class Seasonal(Cycle, base.Base):
     """
 
     _traits = Traits("seasonal", "number")
+    _repr_html_ = as_html
 
     def __init__(
         self,
-        density: Any = None,
+        density: SlotDensity | None = None,
         period: str | dt.timedelta = "24h",
         *,
         timezone: str | None = None,
@@ -186,3 +198,17 @@ class Seasonal(Cycle, base.Base):
         self.window = window
         self.half_life = half_life
         self.seed = seed
+
+    def at(self, t: Time | dt.time | str) -> SlotDensity:
+        """The density at a time: a stamp, a `datetime.time`, "03:00" or "Mon 03:00".
+
+        It blends the slots on both sides, and more of them where readings are few.
+        """
+        density: SlotDensity = self._at(t)
+        return density
+
+    @property
+    def overall(self) -> SlotDensity:
+        """The density of all the remembered readings, whatever their time."""
+        density: SlotDensity = self._blend(np.ones(len(self._rows.labels)))
+        return density

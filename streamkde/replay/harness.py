@@ -10,8 +10,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from streamkde._core.learners.description import is_a
-from streamkde._specs import build_estimator, spec, with_forgetting
+from streamkde._core.learners.description import is_a, spec
+from streamkde._specs import build_estimator, with_forgetting
 from streamkde.feeds import LogOptions
 from streamkde.replay.compare.classifiers import ClassifierComparison, TunedComparison
 from streamkde.replay.compare.comparison import ONE_BY_ONE, Comparison

@@ -57,7 +57,8 @@ def test_models_of_long_streams_open_and_carry_on(folder, place, record):
 def test_models_of_a_few_readings_open_and_carry_on():
     models = sk.load(VERSIONS[0] / "short.skde")
     for model, expected in zip(models, recorded(VERSIONS[0], "short"), strict=True):
-        automatic = "auto" in repr(model) or "KDE" in repr(getattr(model, "density", None))
+        settings = model._get_params()
+        automatic = "auto" in repr(settings) or "KDE" in repr(settings.get("density"))
         assert answers(model)[0] == pytest.approx(expected[0])
         slack = {"rel": 0.25, "abs": 0.01} if automatic else {"rel": 1e-6}
         assert answers(model) == pytest.approx(expected, **slack)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import cython
 import numpy as np
@@ -14,6 +14,9 @@ from river.base import Base
 from streamkde._core.base.c_types import Index
 from streamkde._core.base.exported import (
     State,
+)
+from streamkde._core.base.hints import (
+    Time,
 )
 from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.base.state import Stateful, saved_fields
@@ -197,7 +200,7 @@ class Learner(Stateful):
         """How often the clock was found to be wrong, and was followed back."""
         return 0 if self._clock is None else self._clock.jumps
 
-    def advance(self, t: Any) -> None:
+    def advance(self, t: Time) -> None:
         """Let time pass to `t` with no reading. Only a span of time is affected."""
         now: float = seconds(t)
         if now != now:
@@ -206,7 +209,7 @@ class Learner(Stateful):
             self._clock.trust(now)
         self._memory.advance(self._summary(), now)
 
-    def merge(self, other: Any) -> None:
+    def merge(self, other: Self) -> None:
         """Take in the readings of another with the same settings, which is left as it was.
 
         Spans of time line up by the stamps. Under a count, the other's readings come last.
@@ -228,10 +231,10 @@ class Learner(Stateful):
         if self._clock is not None and other._clock is not None:
             self._clock.merge(other._clock)
 
-    def clone(self, new_params: Any = None, include_attributes: Any = False) -> Any:
+    def clone(self, new_params: Any = None, include_attributes: Any = False) -> Self:
         """A fresh one with the same settings, as for any river estimator."""
         original: Any = self
-        clone = Base.clone(original, new_params)
+        clone: Self = Base.clone(original, new_params)
         if include_attributes:
             # River copies `__dict__`, which does not hold the compiled state.
             if _comparable(clone) != _comparable(self):

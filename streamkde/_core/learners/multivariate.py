@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 import cython
 import numpy as np
@@ -11,8 +11,20 @@ from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import INFINITY, exp
 
 from streamkde._core.base.c_types import Flag, Index, Matrix
+from streamkde._core.base.hints import (
+    Count,
+    FeatureRanges,
+    Features,
+    Floats,
+    Number,
+    Table,
+    Time,
+    Times,
+    Weights,
+)
 from streamkde._core.base.inputs import checked_range, draw_count, weight, whole
 from streamkde._core.base.random_numbers import RandomNumbers
+from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.batches import FeatureLearner, RowBatch
 from streamkde._core.summaries.row_summary import RowSummary
 
@@ -29,13 +41,18 @@ def is_one_row(x: Any) -> Flag:
 
 @cython.cclass
 class Multivariate(FeatureLearner):
+    if TYPE_CHECKING:
+        window: Window
+        half_life: HalfLife
+        seed: int | None
+
     def _start(self, rows: RowSummary, window: Any, half_life: Any, seed: Any) -> None:
         self._rows = rows
         self._remember(window, half_life)
         for name, value in (("window", window), ("half_life", half_life), ("seed", seed)):
             setattr(self, name, value)
 
-    def update(self, x: Any, w: Any = 1.0, t: Any = None) -> None:
+    def update(self, x: Features, w: Number = 1.0, t: Time = None) -> None:
         """Learn the row `x`, a dict of features, with weight `w`, taken at time `t`.
 
         Features may be absent, new or in any order. Missing values are counted in `n_missing`.
@@ -43,13 +60,13 @@ class Multivariate(FeatureLearner):
         """
         self._learn(x, 0, w, t, True)
 
-    def revert(self, x: Any, w: Any = 1.0) -> None:
+    def revert(self, x: Features, w: Number = 1.0) -> None:
         """Take out a row that was learned with this weight, as `river.utils.Rolling` does."""
         if self._rows.read(x, False):
             self._rows.group = 0
             self._memory.revert(self._rows, self._rows.staged(), weight(w))
 
-    def update_many(self, xs: Any, w: Any = None, t: Any = None) -> None:
+    def update_many(self, xs: Table, w: Weights = None, t: Times = None) -> None:
         """Learn a frame, a dict of columns, a list of rows or a 2-D array, as row by row."""
         batch: RowBatch = RowBatch(self._rows, xs, getattr(self, "features", None), True)
         self._learn_batch(batch, [0], np.zeros(batch.size, np.intc), w, t, True)
@@ -61,6 +78,9 @@ class Multivariate(FeatureLearner):
                 f"and the density knows only {self._rows.arrival!r:.200}"
             )
 
+    def _require_any(self, row: Any) -> None:
+        self._require_known([name for name, _ in row.items()])
+
     def _remembered(self) -> list[Any]:
         rows: RowSummary = self._rows
         return [name for name in rows.arrival if rows.readings_of(rows.columns[name])]
@@ -70,7 +90,7 @@ class Multivariate(FeatureLearner):
         if unknown := [name for name in names if name not in remembered]:
             raise ValueError(f"there is no feature {unknown[0]!r} among {remembered!r:.200}")
 
-    def given(self, values: Any) -> Any:
+    def given(self, values: Mapping[Any, Hashable]) -> Any:
         """The density of the other features, where these have these values.
 
         It is a density of one variable if one is left, and it does not follow later updates.
@@ -87,7 +107,7 @@ class Multivariate(FeatureLearner):
     def _given(self, known: dict[Any, float], rest: list[Any]) -> Any:
         raise NotImplementedError
 
-    def grid(self, over: Any, points: Any = 256) -> tuple[Any, Any, Any]:
+    def grid(self, over: FeatureRanges, points: Count = 256) -> tuple[Floats, Floats, Floats]:
         """`(xs, ys, density)` over two features, with `density[i, j]` at `(xs[i], ys[j])`.
 
         `over` is a list of their names, or a dict of `(low, high)` by name. Other features are
@@ -129,12 +149,16 @@ class Multivariate(FeatureLearner):
         """Each numeric feature's variance, with one degree of freedom taken."""
         return self._moments(1)
 
-    def log_pdf(self, x: Any) -> Any:
+    @overload
+    def log_pdf(self, x: Features) -> float: ...
+    @overload
+    def log_pdf(self, x: Table) -> Floats: ...
+    def log_pdf(self, x: Features | Table) -> float | Floats:
         """The log density at a row, or at each of a batch. Missing features are left out."""
         rows: RowSummary = self._rows
         if is_one_row(x):
             if rows.read(x, False) == 0:
-                self._require_known([name for name, _ in x.items()])
+                self._require_any(x)
             if rows.count == 0:
                 return -INFINITY
             rows.ask(False)
@@ -151,7 +175,11 @@ class Multivariate(FeatureLearner):
             start += n
         return answers
 
-    def pdf(self, x: Any) -> Any:
+    @overload
+    def pdf(self, x: Features) -> float: ...
+    @overload
+    def pdf(self, x: Table) -> Floats: ...
+    def pdf(self, x: Features | Table) -> float | Floats:
         """The density at a row, or at each of a batch. It is 0 while nothing is remembered."""
         logs = self.log_pdf(x)
         if type(logs) is float:
@@ -159,16 +187,24 @@ class Multivariate(FeatureLearner):
         with np.errstate(over="ignore"):
             return np.exp(logs)
 
-    def __call__(self, x: Any) -> Any:
+    @overload
+    def __call__(self, x: Features) -> float: ...
+    @overload
+    def __call__(self, x: Table) -> Floats: ...
+    def __call__(self, x: Features | Table) -> float | Floats:
         return self.pdf(x)
 
-    def cdf(self, x: Any) -> float:
+    def cdf(self, x: Features) -> float:
         """The probability that every feature is at most its value in the row."""
         if self._rows.read(x, False) == 0:
-            self._require_known([name for name, _ in x.items()])
+            self._require_any(x)
         return self._rows.cdf() if self._rows.count else 0.0
 
-    def sample(self, n: Any = None) -> Any:
+    @overload
+    def sample(self, n: None = None) -> dict[Any, Any]: ...
+    @overload
+    def sample(self, n: Count) -> list[dict[Any, Any]]: ...
+    def sample(self, n: Count | None = None) -> dict[Any, Any] | list[dict[Any, Any]]:
         """A random row, or a list of `n`."""
         rng: RandomNumbers = self._generator()
         draws = []
@@ -187,6 +223,6 @@ class Multivariate(FeatureLearner):
         """The row where the density is highest; for those that keep rows, the densest of them."""
         return self._rows.mode() if self._rows.count else {}
 
-    def modes(self) -> Any:
+    def modes(self) -> NoReturn:
         """Not available: local maxima are found along one variable only."""
         raise NotImplementedError("modes() needs a density of one variable: use mode")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import cython
 import numpy as np
@@ -10,6 +10,16 @@ from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import INFINITY, NAN, ceil, fabs
 
 from streamkde._core.base.c_types import Index, Input, Pointer, Vector
+from streamkde._core.base.hints import (
+    Count,
+    Floats,
+    Number,
+    Reading,
+    Readings,
+    Time,
+    Times,
+    Weights,
+)
 from streamkde._core.base.inputs import (
     draw_count,
     for_reading,
@@ -24,6 +34,7 @@ from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.base.vectors import start_of
 from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.forgetting.memory import Memory
+from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import offers
 from streamkde._core.learners.learner import Learner
 from streamkde._core.learners.shape import find_peaks, highest_region
@@ -63,6 +74,11 @@ def _answer(estimate: Estimate, query: Index, x: float) -> float:
 class Univariate(Learner):
     _estimate: Estimate
 
+    if TYPE_CHECKING:
+        window: Window
+        half_life: HalfLife
+        seed: int | None
+
     def _start(self, estimate: Estimate, window: Any, half_life: Any, seed: Any) -> None:
         self._estimate = estimate
         self._remember(window, half_life)
@@ -86,7 +102,7 @@ class Univariate(Learner):
             return self._estimate.accept(value, "a reading")
         return value
 
-    def update(self, x: Any, w: Any = 1.0, t: Any = None) -> None:
+    def update(self, x: Reading, w: Number = 1.0, t: Time = None) -> None:
         """Learn the reading `x`, with weight `w`, taken at time `t`.
 
         None, NaN and infinities are counted in `n_missing`. Anything else that is no number
@@ -97,11 +113,11 @@ class Univariate(Learner):
         else:
             self._record(self._reading(x), weight(w), self._time(t))
 
-    def revert(self, x: Any, w: Any = 1.0) -> None:
+    def revert(self, x: Reading, w: Number = 1.0) -> None:
         """Take out a reading that was learned with this weight, as `river.utils.Rolling` does."""
         self._memory.revert(self._estimate, self._reading(x), weight(w))
 
-    def update_many(self, xs: Any, w: Any = None, t: Any = None) -> None:
+    def update_many(self, xs: Readings, w: Weights = None, t: Times = None) -> None:
         """Learn a sequence of readings, with the same result as one `update` for each.
 
         `w` and `t` are one value for all, or one for each. If any value is refused, none is
@@ -173,7 +189,7 @@ class Univariate(Learner):
     @cython.cfunc
     @cython.inline
     @cython.final
-    def _ask(self, query: Index, x: Any) -> Any:
+    def _ask(self, query: Index, x: Any) -> float | Floats:
         estimate: Estimate = self._estimate
         if not isinstance(x, float):
             return self._ask_other(query, x)
@@ -182,7 +198,7 @@ class Univariate(Learner):
         return _answer(estimate, query, x)
 
     @cython.cfunc
-    def _ask_other(self, query: Index, x: Any) -> Any:
+    def _ask_other(self, query: Index, x: Any) -> float | Floats:
         if type(x) is int or not np.iterable(x) or isinstance(x, (str, bytes)):
             return self._ask(query, number(x, "a query"))
         array = number_array(x, "a query")
@@ -193,7 +209,7 @@ class Univariate(Learner):
         if estimate.count:
             estimate.ready(xs.shape[0])
         if query == QUANTILE and estimate.count:
-            quick = estimate.quantiles(array)
+            quick: Floats | None = estimate.quantiles(array)
             if quick is not None and not np.isnan(quick).any():
                 return quick
         start: Index
@@ -210,30 +226,54 @@ class Univariate(Learner):
         for i in range(n):
             out[i] = _answer(estimate, query, xs[i])
 
-    def pdf(self, x: Any) -> Any:
+    @overload
+    def pdf(self, x: Reading) -> float: ...
+    @overload
+    def pdf(self, x: Readings) -> Floats: ...
+    def pdf(self, x: Reading | Readings) -> float | Floats:
         """The density at a number, or at each of an array. It is 0 while nothing is remembered."""
         return self._ask(PDF, x)
 
-    def __call__(self, x: Any) -> Any:
+    @overload
+    def __call__(self, x: Reading) -> float: ...
+    @overload
+    def __call__(self, x: Readings) -> Floats: ...
+    def __call__(self, x: Reading | Readings) -> float | Floats:
         return self._ask(PDF, x)
 
-    def log_pdf(self, x: Any) -> Any:
+    @overload
+    def log_pdf(self, x: Reading) -> float: ...
+    @overload
+    def log_pdf(self, x: Readings) -> Floats: ...
+    def log_pdf(self, x: Reading | Readings) -> float | Floats:
         """The logarithm of the density, which still ranks points where the density underflows."""
         return self._ask(LOG_PDF, x)
 
-    def cdf(self, x: Any) -> Any:
+    @overload
+    def cdf(self, x: Reading) -> float: ...
+    @overload
+    def cdf(self, x: Readings) -> Floats: ...
+    def cdf(self, x: Reading | Readings) -> float | Floats:
         """The probability of a reading of at most `x`."""
         return self._ask(CDF, x)
 
-    def sf(self, x: Any) -> Any:
+    @overload
+    def sf(self, x: Reading) -> float: ...
+    @overload
+    def sf(self, x: Readings) -> Floats: ...
+    def sf(self, x: Reading | Readings) -> float | Floats:
         """The probability of a reading above `x`, accurate where `1 - cdf(x)` rounds to 0."""
         return self._ask(SF, x)
 
-    def quantile(self, q: Any) -> Any:
+    @overload
+    def quantile(self, q: Reading) -> float: ...
+    @overload
+    def quantile(self, q: Readings) -> Floats: ...
+    def quantile(self, q: Reading | Readings) -> float | Floats:
         """The smallest x whose `cdf` reaches `q`. It is NaN while nothing is remembered."""
         return self._ask(QUANTILE, q)
 
-    def _neighbourhood(self, x: Any) -> Any:
+    def _neighbourhood(self, x: Any) -> float | Floats:
         return self._ask(NEIGHBOURHOOD, x)
 
     def _chosen(self) -> Any:
@@ -246,7 +286,11 @@ class Univariate(Learner):
         self._chosen()
         return self._estimate.setting()
 
-    def sample(self, n: Any = None) -> Any:
+    @overload
+    def sample(self, n: None = None) -> float: ...
+    @overload
+    def sample(self, n: Count) -> Floats: ...
+    def sample(self, n: Count | None = None) -> float | Floats:
         """A random draw, or an array of `n`."""
         rng: RandomNumbers = self._generator()
         estimate: Estimate = self._estimate
@@ -274,7 +318,7 @@ class Univariate(Learner):
         """The modes that stand above sampling noise, in ascending order."""
         return find_peaks(self, self._chosen())
 
-    def hdr(self, mass: Any) -> list[tuple[float, float]]:
+    def hdr(self, mass: Number) -> list[tuple[float, float]]:
         """The shortest region that holds this share of the probability, as intervals."""
         if not 0.0 < number(mass, "mass") < 1.0:
             raise ValueError(f"mass must be between 0 and 1, such as 0.95, not {mass!r}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any, Self
 
 import cython
@@ -16,6 +17,15 @@ from streamkde._core.base.exported import (
     State,
     floats,
 )
+from streamkde._core.base.hints import (
+    Features,
+    Frame,
+    Number,
+    Table,
+    Time,
+    Times,
+    Weights,
+)
 from streamkde._core.base.inputs import number
 from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.base.vectors import widened
@@ -27,7 +37,13 @@ from streamkde._core.learners.learner import Learner
 from streamkde._core.learners.multivariate import Multivariate
 from streamkde._core.maths.kernels import kernel_named
 from streamkde._core.summaries.row_summary import RowSummary
-from streamkde.densities.independent import as_row_density, as_row_state, default_window, parts_of
+from streamkde.densities.independent import (
+    Density,
+    as_row_density,
+    as_row_state,
+    default_window,
+    parts_of,
+)
 from streamkde.densities.multivariate_kde import MultivariateKDE
 from streamkde.models.anomaly.gauges import tame, usual, yardstick
 from streamkde.models.anomaly.ranks import RecentScores
@@ -41,6 +57,10 @@ def checked_rate(false_alarm_rate: Any) -> float:
     if not 1e-4 <= rate <= 0.5:
         raise ValueError(f"false_alarm_rate must be from 1e-4 to 0.5, not {false_alarm_rate!r}")
     return rate
+
+
+def _series_like(frame: Any, values: Any) -> Any:
+    return dataframe.to_native_series(values, name=None, like=dataframe.into_frame(frame))
 
 
 @cython.final
@@ -176,11 +196,11 @@ class Detector(FeatureLearner):
             "merge densities, and use AnomalyDetector.from_fitted"
         )
 
-    def learn_one(self, x: Any, w: Any = 1.0, t: Any = None) -> None:
+    def learn_one(self, x: Features, w: Number = 1.0, t: Time = None) -> None:
         """Note the score of the row `x`, then learn it, with weight `w`, taken at time `t`."""
         self._learn(x, 0, w, t, True)
 
-    def score_one(self, x: Any, t: Any = None) -> float:
+    def score_one(self, x: Features, t: Time = None) -> float:
         """How strange the row is: finite, higher is stranger, and 0 during the warm-up.
 
         It is log(1 + log(1 + r)), where r is how many times less dense the row is than usual.
@@ -188,17 +208,17 @@ class Detector(FeatureLearner):
         self._rows.read(x, False)
         return self._score()
 
-    def p_value_one(self, x: Any, t: Any = None) -> float:
+    def p_value_one(self, x: Features, t: Time = None) -> float:
         """The share of recent rows that were at least as strange when they came."""
         self._rows.read(x, False)
         return self._p_value()
 
-    def is_anomaly_one(self, x: Any, t: Any = None) -> bool:
+    def is_anomaly_one(self, x: Features, t: Time = None) -> bool:
         """Whether the p-value is at most `false_alarm_rate`. That takes 1 / rate earlier scores."""
         self._rows.read(x, False)
         return self._p_value() <= self._rate
 
-    def learn_many(self, X: Any, w: Any = None, t: Any = None) -> None:
+    def learn_many(self, X: Table, w: Weights = None, t: Times = None) -> None:
         """Learn the rows of a pandas or polars frame, with the same result as one by one."""
         batch: RowBatch = RowBatch(self._rows, X, None, True)
         self._learn_batch(batch, [0], np.zeros(batch.size, np.intc), w, t, True)
@@ -216,22 +236,19 @@ class Detector(FeatureLearner):
                 PyErr_CheckSignals()
         return np.asarray(answers)
 
-    def score_many(self, X: Any) -> Any:
+    def score_many(self, X: Frame) -> Any:
         """`score_one` for each row of a frame, as a series of the same kind. Nothing is learned."""
-        like = dataframe.into_frame(X)
-        return dataframe.to_native_series(self._each(X, False), name=None, like=like)
+        return _series_like(X, self._each(X, False))
 
-    def p_value_many(self, X: Any) -> Any:
+    def p_value_many(self, X: Frame) -> Any:
         """`p_value_one` for each row of a frame."""
-        like = dataframe.into_frame(X)
-        return dataframe.to_native_series(self._each(X, True), name=None, like=like)
+        return _series_like(X, self._each(X, True))
 
-    def is_anomaly_many(self, X: Any) -> Any:
+    def is_anomaly_many(self, X: Frame) -> Any:
         """`is_anomaly_one` for each row of a frame."""
-        like = dataframe.into_frame(X)
-        return dataframe.to_native_series(self._each(X, True) <= self._rate, name=None, like=like)
+        return _series_like(X, self._each(X, True) <= self._rate)
 
-    def explain_one(self, x: Any) -> dict[Any, dict[str, Any]]:
+    def explain_one(self, x: Features) -> dict[Any, dict[str, Any]]:
         """The features at fault, worst first, each with its `value`, `usual` range and `blame`.
 
         The usual range runs from the 1st to the 99th percentile; a categorical feature has none.
@@ -314,7 +331,7 @@ class AnomalyDetector(Detector, base.AnomalyDetector):
 
     def __init__(
         self,
-        density: Any = None,
+        density: Density | None = None,
         false_alarm_rate: float = 0.01,
         *,
         window: Window = "auto",
@@ -337,7 +354,7 @@ class AnomalyDetector(Detector, base.AnomalyDetector):
 
     @classmethod
     def from_fitted(
-        cls, density: Any, false_alarm_rate: float = 0.01, feature: Any = "value"
+        cls, density: Density, false_alarm_rate: float = 0.01, feature: Hashable = "value"
     ) -> Self:
         """A detector that starts from a copy of what a density has learned.
 
@@ -357,7 +374,7 @@ class AnomalyDetector(Detector, base.AnomalyDetector):
         return detector
 
     @property
-    def fitted_density(self) -> Any:
+    def fitted_density(self) -> Multivariate:
         """The density of rows that the detector holds: a live view, for queries only."""
         default = MultivariateKDE(**self._memory.policy().keywords())
         view = default if self.density is None else as_row_density(self.density)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import cython
 import numpy as np
@@ -19,6 +19,9 @@ from streamkde._core.base.exported import (
     restore_amounts,
     restore_fields,
 )
+from streamkde._core.base.hints import (
+    Reading,
+)
 from streamkde._core.base.inputs import number, reading
 from streamkde._core.base.state import Stateful
 from streamkde._core.base.vectors import count_below, widened
@@ -32,6 +35,7 @@ from streamkde.models.drift.reference import (
     longest_run,
 )
 
+DriftKind = Literal["level", "spread", "shape", "stuck"]
 # Recent readings are tested every STRIDE readings, at lengths that double up to LONGEST.
 STRIDE = cython.declare(cython.const[cython.int], 32)
 LONGEST = cython.declare(cython.const[cython.int], 512)
@@ -118,7 +122,7 @@ class DriftTest(Stateful):
         self._alarm_level = _critical_value(self._expected.shape[0], self._rate)
         self._warning_level = _critical_value(self._expected.shape[0], WARNING_RATIO * self._rate)
 
-    def update(self, x: Any) -> None:
+    def update(self, x: Reading) -> None:
         """Take a reading. After an alarm, the readings that follow become the new reference."""
         value: float = reading(x, "a reading")
         if self._drift_detected:
@@ -228,9 +232,10 @@ class DriftTest(Stateful):
         return self._warning_detected
 
     @property
-    def drift_kind(self) -> Any:
+    def drift_kind(self) -> DriftKind | None:
         """What the last alarm found: "level", "spread", "shape" or "stuck". None before any."""
-        return self._finding and self._finding[0]
+        kind: DriftKind | None = self._finding and self._finding[0]
+        return kind
 
     def explain(self) -> str:
         """What the last alarm found, in a sentence."""
