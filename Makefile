@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find streamkde -name '*.py') setup.py tools/declarations.py
 
-.PHONY: demo test lint bench stress build clean
+.PHONY: demo test lint api bench stress build clean
 
 demo: build
 	$(BIN)/streamkde replay
@@ -15,6 +15,9 @@ lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+api:
+	$(PYTHON) tools/api_reference.py
 
 bench: build .venv/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)

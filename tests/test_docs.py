@@ -10,6 +10,7 @@ import matplotlib
 import pytest
 
 import streamkde as sk
+from tools import api_reference
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("*/*.md"))]
@@ -53,6 +54,24 @@ def test_docstrings(path):
 @pytest.mark.parametrize("name", sk.__all__)
 def test_every_public_name_has_an_example(name):
     assert ">>>" in getattr(sk, name).__doc__
+
+
+def test_the_api_reference_is_current():
+    assert api_reference.PAGE.read_text("utf-8") == api_reference.page(), "run `make api`"
+
+
+def test_the_api_reference_has_every_public_name_and_method():
+    text = api_reference.page()
+    for module in (sk, *map(importlib.import_module, ("streamkde.feeds", "streamkde.replay"))):
+        names = [name for name in module.__all__ if callable(getattr(module, name))]
+        assert [name for name in names if f"\n| [{name}](#" not in text] == []
+    for cls in sk.KDE, sk.MultivariateKDE, sk.Categorical, sk.BayesClassifier, sk.AnomalyDetector:
+        ours = [base for base in cls.__mro__ if base.__module__.startswith("streamkde")]
+        names = {name for base in ours for name in vars(base) if not name.startswith("_")}
+        assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
+    titles = re.findall(r"^##+ (.*)", text, re.MULTILINE)
+    anchors = [re.sub("[,()]", "", title.lower()).replace(" ", "-") for title in titles]
+    assert [to for to in re.findall(r"\]\(#(.*?)\)", text) if anchors.count(to) != 1] == []
 
 
 def test_the_core_is_compiled():

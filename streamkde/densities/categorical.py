@@ -126,7 +126,9 @@ class Discrete(Learner):
 
 @cython.annotation_typing(False)
 class Categorical(Discrete, DiscreteDistribution):
-    """(count + alpha) / (n + alpha K), where K distinct values are remembered.
+    """How often each value occurs, for values of any kind, such as "on" and "off".
+
+    With n readings of K distinct values, a value's probability is (count + alpha) / (n + alpha K).
 
     Parameters
     ----------
@@ -137,7 +139,7 @@ class Categorical(Discrete, DiscreteDistribution):
     half_life
         Halve a reading's weight after so many more, or after a span.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

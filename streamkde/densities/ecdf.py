@@ -40,7 +40,7 @@ class ECDF(Univariate, ContinuousDistribution):
     half_life
         Halve a reading's weight after so many more, or after a span.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

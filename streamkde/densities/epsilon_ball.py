@@ -82,7 +82,9 @@ class BallEstimate(KernelSum):
 
 @cython.annotation_typing(False)
 class EpsilonBall(Univariate, ContinuousDistribution):
-    """The number of readings within ε of x, over 2 ε n: a histogram bin centred on the query.
+    """A density from how many readings lie near a point, like a histogram bin that slides.
+
+    With n readings, it is the number within ε of x, over 2 ε n.
 
     Parameters
     ----------
@@ -93,7 +95,7 @@ class EpsilonBall(Univariate, ContinuousDistribution):
     half_life
         Halve a reading's weight after so many more, or after a span.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

@@ -219,7 +219,7 @@ class NormalEstimate(Estimate):
 
 @cython.annotation_typing(False)
 class Gaussian(Univariate, ContinuousDistribution):
-    """The normal density with the readings' mean and variance, by Welford's recurrence.
+    """The normal density, or bell curve, with the readings' mean and variance.
 
     Parameters
     ----------
@@ -228,7 +228,7 @@ class Gaussian(Univariate, ContinuousDistribution):
     half_life
         Halve a reading's weight after so many more, or after a span.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

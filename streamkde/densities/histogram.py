@@ -252,7 +252,10 @@ class HistogramEstimate(SampledEstimate):
 
 @cython.annotation_typing(False)
 class Histogram(Univariate, ContinuousDistribution):
-    """The count in a reading's bin over n times its width. Only occupied bins take memory.
+    """A histogram that needs no range, and can choose its own bin width.
+
+    With n readings, the density is a bin's count over n times its width. Only occupied bins take
+    memory.
 
     Parameters
     ----------
@@ -269,7 +272,7 @@ class Histogram(Univariate, ContinuousDistribution):
     half_life
         Halve a reading's weight after so many more, or after a span.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

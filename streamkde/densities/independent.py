@@ -61,7 +61,7 @@ class Independent(Multivariate, MultivariateContinuousDistribution):
     half_life
         Halve a row's weight after so many more, or after a span. By default, as they say.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

@@ -14,7 +14,10 @@ from streamkde._display.notebook import as_html
 
 
 class KDE(Univariate, ContinuousDistribution):
-    """A kernel density estimate in constant time and memory, over any range.
+    """A smooth density of any shape, and the one to try first.
+
+    This is a kernel density estimate: each reading adds a small bump, whose shape is the kernel and
+    whose width is the bandwidth. It needs no range, and takes constant time and memory.
 
     Parameters
     ----------
@@ -38,7 +41,7 @@ class KDE(Univariate, ContinuousDistribution):
     half_life
         Halve a reading's weight after so many more, or after a span.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

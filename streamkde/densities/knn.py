@@ -125,10 +125,11 @@ class NeighbourEstimate(SampledEstimate):
 
 @cython.annotation_typing(False)
 class KNNDensity(Univariate, ContinuousDistribution):
-    """k / (2 n r), where r is the distance to the k-th nearest reading.
+    """A density from how far a point is from its nearest readings.
 
-    This is not a bona fide density: its tails fall like 1/|x|, so its integral diverges. `cdf`,
-    `quantile` and `sample` therefore come from the readings themselves.
+    With n readings, it is k / (2 n r), where r is the distance to the k-th nearest. This is not a
+    bona fide density: its tails fall like 1/|x|, so its integral diverges. `cdf`, `quantile` and
+    `sample` therefore come from the readings themselves.
 
     Parameters
     ----------
@@ -139,7 +140,7 @@ class KNNDensity(Univariate, ContinuousDistribution):
     half_life
         Halve a reading's weight after so many more, or after a span.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

@@ -21,7 +21,9 @@ from streamkde.densities.histogram import slice_of
 
 
 class MultivariateEpsilonBall(Multivariate, MultivariateContinuousDistribution):
-    """The number of rows within ε of x, over n times the volume of the ball.
+    """A density from how many rows lie near a point.
+
+    With n rows, it is the number within ε of x, over n times the volume of that ball.
 
     Parameters
     ----------
@@ -33,7 +35,7 @@ class MultivariateEpsilonBall(Multivariate, MultivariateContinuousDistribution):
     half_life
         Halve a row's weight after so many more, or after a span.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

@@ -274,7 +274,7 @@ class CorrelatedNormals(Marginals):
 
 @cython.annotation_typing(False)
 class MultivariateGaussian(Multivariate, MultivariateContinuousDistribution):
-    """The normal density with the rows' means and covariances, by Welford's recurrence.
+    """The normal density with the rows' means and covariances.
 
     Where features are collinear, their correlations are shrunk just enough to give a density.
     With missing values, each covariance comes from the rows that have both features.
@@ -286,7 +286,7 @@ class MultivariateGaussian(Multivariate, MultivariateContinuousDistribution):
     half_life
         Halve a row's weight after so many more, or after a span.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

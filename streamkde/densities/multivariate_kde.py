@@ -44,7 +44,10 @@ def _summary(kernel: Any, bandwidth: Any, form: Any, features: Any) -> Any:
 
 
 class MultivariateKDE(Multivariate, MultivariateContinuousDistribution):
-    """The sum of K(H⁻¹(x - xᵢ)) / (n |det H|) over the remembered rows.
+    """A smooth joint density of several features, and the one to try first for rows.
+
+    With kernel K and bandwidth matrix H, it is the sum of K(H⁻¹(x - xᵢ)) / (n |det H|) over the n
+    remembered rows xᵢ.
 
     Parameters
     ----------
@@ -66,7 +69,7 @@ class MultivariateKDE(Multivariate, MultivariateContinuousDistribution):
     half_life
         Halve a row's weight after so many more, or after a span.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

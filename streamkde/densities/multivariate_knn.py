@@ -98,8 +98,9 @@ class RowNeighbours(StoredRows):
 
 @cython.annotation_typing(False)
 class MultivariateKNNDensity(Multivariate, MultivariateContinuousDistribution):
-    """k over n times the volume of the ball that reaches the k-th nearest row.
+    """A density from how far a point is from its nearest rows.
 
+    With n rows, it is k over n times the volume of the ball that reaches the k-th nearest.
     As in one dimension its integral diverges, so `cdf` and `sample` come from the rows.
 
     Parameters
@@ -114,7 +115,7 @@ class MultivariateKNNDensity(Multivariate, MultivariateContinuousDistribution):
     half_life
         Halve a row's weight after so many more, or after a span.
     seed
-        For `sample`.
+        Makes the draws of `sample` repeatable.
 
     Examples
     --------

@@ -150,7 +150,7 @@ class Seasonal(Cycle, base.Base, Generic[SlotDensity]):
     half_life
         Halve a reading's weight after so many more, or after a span. By default, as it says.
     seed
-        For `sample`, of the densities that `at` gives.
+        Makes `sample` repeatable, for the densities that `at` gives.
 
     Examples
     --------

@@ -6,9 +6,10 @@ import copy
 from typing import Any
 
 import numpy as np
+from river.proba.base import Distribution
 
 from streamkde._core.base.random_numbers import RandomNumbers
-from streamkde._core.learners.description import is_a, offers
+from streamkde._core.learners.description import is_a, offers, public_class
 
 KINDS = ("hellinger", "ks", "l1", "wasserstein")
 # Closer together towards the ends, where a quantile moves fastest.
@@ -17,7 +18,7 @@ MOST_LANDMARKS = 20_000
 DRAWS = 4000
 
 
-def distance(a: Any, b: Any, kind: str = "hellinger") -> float:
+def distance(a: Distribution, b: Distribution, kind: str = "hellinger") -> float:
     """The distance between two fitted densities, of one variable, of categories or of rows.
 
     Parameters
@@ -44,8 +45,8 @@ def distance(a: Any, b: Any, kind: str = "hellinger") -> float:
             raise TypeError(f"distance needs two densities, not a {type(one).__name__}")
         if not one.n_samples:
             raise ValueError(f"the {type(one).__name__} remembers no reading")
-    takes = a._traits.takes
-    if b._traits.takes != takes:
+    takes = public_class(a)._traits.takes
+    if not is_a(b, takes=takes):
         raise TypeError(f"cannot compare a {type(a).__name__} with a {type(b).__name__}")
     if kind in ("ks", "wasserstein"):
         if takes != "number":

@@ -182,7 +182,7 @@ class Learner(Stateful):
 
     @property
     def n_samples(self) -> float:
-        """The weight of the remembered readings, as it has faded by now."""
+        """How many readings are remembered: the sum of their weights, as they have faded by now."""
         return self._summary().total / self._memory.gain
 
     @property
@@ -201,7 +201,7 @@ class Learner(Stateful):
         return 0 if self._clock is None else self._clock.jumps
 
     def advance(self, t: Time) -> None:
-        """Let time pass to `t` with no reading. Only a span of time is affected."""
+        """Let time pass to `t` with no reading. Old readings then expire or fade, under a span."""
         now: float = seconds(t)
         if now != now:
             raise ValueError(f"advance needs a time, not {t!r}")
@@ -232,7 +232,7 @@ class Learner(Stateful):
             self._clock.merge(other._clock)
 
     def clone(self, new_params: Any = None, include_attributes: Any = False) -> Self:
-        """A fresh one with the same settings, as for any river estimator."""
+        """An empty copy with the same settings, but for those in the dict `new_params`."""
         original: Any = self
         clone: Self = Base.clone(original, new_params)
         if include_attributes:

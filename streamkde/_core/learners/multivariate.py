@@ -141,12 +141,12 @@ class Multivariate(FeatureLearner):
 
     @property
     def mean(self) -> dict[Any, float]:
-        """Each numeric feature's, over the remembered rows."""
+        """Each numeric feature's mean over the remembered rows."""
         return self._moments(0)
 
     @property
     def var(self) -> dict[Any, float]:
-        """Each numeric feature's variance, with one degree of freedom taken."""
+        """Each numeric feature's sample variance (over n - 1)."""
         return self._moments(1)
 
     @overload

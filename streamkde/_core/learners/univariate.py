@@ -319,7 +319,7 @@ class Univariate(Learner):
         return find_peaks(self, self._chosen())
 
     def hdr(self, mass: Number) -> list[tuple[float, float]]:
-        """The shortest region that holds this share of the probability, as intervals."""
+        """The shortest region that holds the share `mass`, such as 0.95, as a list of intervals."""
         if not 0.0 < number(mass, "mass") < 1.0:
             raise ValueError(f"mass must be between 0 and 1, such as 0.95, not {mass!r}")
         if not offers(self, "hdr"):
@@ -328,12 +328,12 @@ class Univariate(Learner):
 
     @property
     def mean(self) -> float:
-        """That of the remembered readings; with a period, their mean direction. NaN if none."""
+        """The mean of the remembered readings, or NaN. With a period, their mean direction."""
         return float(self._estimate.mean_and_variance()[0]) if self._estimate.count else NAN
 
     @property
     def var(self) -> float:
-        """Their variance, with one degree of freedom taken; with a period, around the circle."""
+        """Their sample variance (over n - 1). With a period, it is taken around the circle."""
         return float(self._estimate.mean_and_variance()[1]) if self._estimate.count else NAN
 
     @property

@@ -244,8 +244,9 @@ class DriftTest(Stateful):
 
 @cython.annotation_typing(False)
 class DriftDetector(DriftTest, base.DriftAndWarningDetector):
-    """Compares the last 32 to 512 readings with a reference: the first 4,096 or so.
+    """Notices when the distribution of a stream of numbers changes, and says how.
 
+    It compares the last 32 to 512 readings with a reference: the first 4,096 or so.
     The test counts readings between the reference's deciles, so units and outliers do not matter,
     and it allows for the reference's own autocorrelation. It starts after about 200 readings.
 
