@@ -4,12 +4,24 @@ import gc
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-import numpy as np
+from benchmarks.checks import EXACT, agree
 
 # Sets up untimed, and returns the work to time. The work returns its answer.
 Entrant = Callable[[], Callable[[], Any]]
+
+FEWEST_TURNS, MOST_TURNS = 3, 200
+# An entrant that has been timed for so long takes no more turns.
+ENOUGH_SECONDS = 0.6
+
+
+class Floor(NamedTuple):
+    """Work that any implementation with our guarantees must do, for the same steps as ours."""
+
+    name: str
+    entrant: Entrant
 
 
 @dataclass
@@ -22,51 +34,90 @@ class Contest:
     peer_steps: int | None = None  # a slow peer does fewer
     target: float = 2.0
     # The largest difference between the answers, as a share of the peer's largest.
-    tolerance: float = 1e-9
-    # Where ours estimates something else than the peer, its twin has the peer's settings and is
-    # compared in its place. Our own answer then goes to `check`, which raises if it is wrong.
-    twin: Entrant | None = None
-    check: Callable[[Any], None] | None = None
+    tolerance: float = EXACT
+    # In place of that comparison: given our answer and the peer's, it raises if either is wrong.
+    check: Callable[[Any, Any], None] | None = None
+    floor: Floor | None = None
+
+    def judge(self, ours: Any, theirs: Any) -> None:
+        if self.check is not None:
+            self.check(ours, theirs)
+        elif self.peer is not None:
+            agree(ours, theirs, self.tolerance)
+
+
+class Row:
+    """A contest that is set up only if it is run, by `build(name, ...)`."""
+
+    def __init__(self, name: str, build: Callable[..., Contest], *arguments: Any, **settings: Any):
+        self.name, self.contest = name, partial(build, name, *arguments, **settings)
 
 
 @dataclass
 class Result:
-    contest: Contest
-    ours: float
-    peer: float | None
+    """Times are in seconds a step."""
+
+    name: str
+    ours: float | None = None
+    peer_name: str = ""
+    peer: float | None = None
+    target: float | None = None
+    floor_name: str = ""
+    floor: float | None = None
+    failure: str = ""
 
     @property
     def ratio(self) -> float:
         return self.peer / self.ours if self.peer else float("inf")
 
 
-def _once(entrant: Entrant) -> tuple[float, Any]:
-    work = entrant()
-    gc.collect(0)
-    start = time.perf_counter()
-    answer = work()
-    return time.perf_counter() - start, answer
+def race(entrants: Sequence[Entrant], seconds: float = 0.15) -> tuple[list[float], list[Any]]:
+    """Each one's best time and last answer. Collections stay on, as they are for users."""
+    times, answers = [[] for _ in entrants], [None] * len(entrants)
+    deadline = time.perf_counter() + seconds
+    for turn in range(MOST_TURNS):
+        if turn >= FEWEST_TURNS and time.perf_counter() > deadline:
+            break
+        for i, entrant in enumerate(entrants):
+            if sum(times[i]) < ENOUGH_SECONDS:
+                work, answers[i] = entrant(), None
+                gc.collect(0)
+                start = time.perf_counter()
+                answers[i] = work()
+                times[i].append(time.perf_counter() - start)
+    return list(map(min, times)), answers
 
 
-def run(contest: Contest, seconds: float = 0.3) -> Result:
-    """The best of at least three turns each. Collections stay on, as they are for users."""
-    entrants = [contest.ours] if contest.peer is None else [contest.ours, contest.peer]
-    best, turns, start = [float("inf")] * len(entrants), 0, time.perf_counter()
-    while turns < 3 or (time.perf_counter() - start < seconds and turns < 200):
-        elapsed, answers = zip(*map(_once, entrants), strict=True)
-        best, turns = list(map(min, best, elapsed)), turns + 1
-    if contest.check is not None:
-        contest.check(answers[0])
+def quickest(*forms: Entrant) -> Entrant:
+    """Which form of a peer is best depends on the processor and the data."""
+    times = race(forms, 0.01)[0]
+    return forms[times.index(min(times))]
+
+
+def run(contest: Contest) -> Result:
     if contest.peer is None:
-        return Result(contest, best[0] / contest.steps, None)
-    if contest.twin is not None:
-        answers = contest.twin()(), answers[1]
-    ours, theirs = (np.ravel(np.asarray(answer, float)) for answer in answers)
-    shared = min(len(ours), len(theirs))
-    error = np.abs(ours[:shared] - theirs[:shared]).max() / np.abs(theirs).max()
-    if not error <= contest.tolerance:
-        raise AssertionError(f"{contest.name}: the answers differ by {error:.2g}")
-    return Result(contest, best[0] / contest.steps, best[1] / (contest.peer_steps or contest.steps))
+        (ours,), (answer,) = race([contest.ours], 0.05)
+        contest.judge(answer, None)
+        return Result(contest.name, ours / contest.steps)
+    (ours, peer), answers = race([contest.ours, contest.peer])
+    contest.judge(*answers)
+    ours, peer = ours / contest.steps, peer / (contest.peer_steps or contest.steps)
+    result = Result(contest.name, ours, contest.peer_name, peer, contest.target)
+    if result.ratio < 1 and contest.floor:
+        result.floor_name = contest.floor.name
+        result.floor = race([contest.floor.entrant], 0.03)[0][0] / contest.steps
+    return result
+
+
+def attempt(row: Row) -> Result:
+    try:
+        return run(row.contest())
+    except Exception as error:
+        return Result(row.name, failure=" ".join(f"{type(error).__name__}: {error}".split())[:200])
+
+
+def figure(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"
 
 
 def duration(seconds: float | None) -> str:
@@ -75,7 +126,7 @@ def duration(seconds: float | None) -> str:
     unit, size = next(
         u for u in [("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)] if seconds >= u[1]
     )
-    return f"{float(f'{seconds / (size or 1e-9):.3g}'):g} {unit}"
+    return f"{figure(seconds / (size or 1e-9))} {unit}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -87,11 +138,21 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def print_results(results: Iterable[Result]) -> None:
     def cells(result: Result) -> list[str]:
-        contest, ratio = result.contest, result.ratio
-        line = [contest.name, duration(result.ours), contest.peer_name, duration(result.peer)]
-        if result.peer is None:
-            return [*line, "", ""]
-        shown = f"{float(f'{ratio:.3g}'):g}"
-        return [*line, shown if ratio >= contest.target else f"**{shown}**", f"{contest.target:g}"]
+        ours = f"**failed**: {result.failure}" if result.failure else duration(result.ours)
+        line = [result.name, ours, result.peer_name, duration(result.peer)]
+        if result.peer is not None:
+            shown = figure(result.ratio)
+            line += [
+                shown if result.ratio >= result.target else f"**{shown}**",
+                figure(result.target),
+            ]
+        if result.floor is not None:
+            line += [f"{result.floor_name}: {duration(result.floor)}"]
+            line += [figure(result.ours / result.floor)]
+        return line + [""] * (len(header) - len(line))
 
-    print_table(["operation", "ours", "peer", "peer's", "ratio", "target"], map(cells, results))
+    results = list(results)
+    header = ["operation", "ours", "peer", "peer's", "ratio", "target"]
+    if any(result.floor for result in results):
+        header += ["floor", "ours / floor"]
+    print_table(header, map(cells, results))

@@ -6,6 +6,7 @@ from scipy import stats
 import streamkde as sk
 from benchmarks.entrants import fitted
 from benchmarks.measure import print_table
+from benchmarks.streams import related
 from streamkde.replay import MARRON_WAND
 
 LAWS = {
@@ -95,9 +96,7 @@ def direct_sum(rows, root, places):
 
 def print_many_rows():
     def row(features, correlation):
-        covariance = np.where(np.eye(features), 1, correlation)
-        rng = np.random.default_rng(0)
-        rows = rng.multivariate_normal(np.zeros(features), covariance, 10_000_000)
+        rows = related(10_000_000, features, correlation)
         density = fitted(sk.MultivariateKDE(), rows)
         # The first rows are draws from the density, so their relative errors average to the L1.
         direct = list(direct_sum(rows, density._rows.kernel_matrix(), rows[:150]))

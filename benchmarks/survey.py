@@ -1,116 +1,118 @@
 """Every estimator crossed with every method, kernel, kind of forgetting and interface."""
 
 import copy
-import tempfile
-from pathlib import Path
+import functools
+from itertools import chain
 
-import numpy as np
 import pandas as pd
 import polars as pl
 from river import naive_bayes, preprocessing
-from sklearn import discriminant_analysis, neighbors
 
 import streamkde as sk
-from benchmarks.entrants import JOINT, UNIVARIATE, fitted, predicting, stepping, versus
-from benchmarks.measure import Contest
-from benchmarks.streams import KINDS, blobs, labelled, readings
-from benchmarks.survey_arrays import batch_fits, queries_on, single_queries
-from benchmarks.survey_steps import forgetting_batches, single_updates
-from benchmarks.targets import gaussian_frames, lazy_neighbours
+from benchmarks import arrays, checks, classifiers
+from benchmarks.entrants import JOINT, UNIVARIATE, fitted, versus
+from benchmarks.measure import Contest, Row
+from benchmarks.streams import blobs, labelled, readings, scratch
+from benchmarks.survey_arrays import fits, queries, shapes
+from benchmarks.survey_outputs import outputs
+from benchmarks.survey_rows import several_variables
+from benchmarks.survey_steps import single_updates
+from benchmarks.survey_watch import monitoring
 
-SIZES = [100, 10_000, 1_000_000, 10_000_000]
+CLASSIFIERS = [sk.BayesClassifier, sk.KNNClassifier]
+DETECTORS = [sk.AnomalyDetector, sk.DriftDetector, sk.Monitor]
 
 
-def whole_models(folder):
+@functools.cache
+def trained(cls):
+    """A model, and a first question for it, which does any work that it has put off."""
     xs, (X, y) = readings("normal", 100_000), blobs(1000, 8)
-    models = [fitted(cls(), xs) for cls in UNIVARIATE] + [fitted(sk.Categorical(), xs.round(1))]
-    models += [fitted(cls(), X) for cls in JOINT] + [fitted(sk.Independent(sk.KDE()), X)]
-    models += [sk.BayesClassifier(), sk.KNNClassifier(), sk.AnomalyDetector(), sk.DriftDetector()]
-    for model in models[-4:-2]:
+    row = dict(enumerate(X[0].tolist()))
+    if cls is sk.Categorical:
+        return fitted(cls(), xs.round(1)), lambda model: model.pdf(0.5)
+    if cls in UNIVARIATE:
+        return fitted(cls(), xs), lambda model: model.cdf(0.5)
+    if cls in (*JOINT, sk.Independent):
+        return fitted(cls() if cls in JOINT else cls(sk.KDE()), X), lambda model: model.pdf(row)
+    model = cls()
+    if cls in CLASSIFIERS:
         model.learn_many(pd.DataFrame(X), pd.Series(y))
-    models[-2].learn_many(pd.DataFrame(X))
-    for model in models:
-        name, path = type(model).__name__, Path(folder, type(model).__name__)
-        if "Detector" not in name:
-            yield Contest(
-                f"{name}: merge", lambda m=model: lambda into=copy.deepcopy(m): into.merge(m)
-            )
-        yield versus(f"{name}: save", lambda m=model, path=path: sk.save(m, path))
-        sk.save(model, path)
-        yield versus(f"{name}: load", lambda path=path: sk.load(path))
+        return model, lambda model: model.predict_proba_one(row)[y[0]]
+    if cls is sk.DriftDetector:
+        for x in xs[:1000].tolist():
+            model.update(x)
+        return model, lambda model: not model.drift_detected
+    model.learn_many(pd.DataFrame(X))
+    return model, lambda model: model.score_one(row | {0: 9.0})
 
 
-def rows_and_frames():
-    X, y = blobs(12_000, 3)
-    rows = np.array([dict(enumerate(row)) for row in X[:3000].tolist()])
-    for make in [*JOINT, lambda: sk.Independent(sk.KDE())]:
-        name = f"{type(make()).__name__}, 3 features"
-        yield Contest(f"{name}: update and pdf", stepping(make, "pdf", rows), steps=len(rows))
-        yield versus(f"{name}: sample", lambda d=fitted(make(), X): d.sample(500), steps=500)
-    for n in (100, 10_000):
-        for library in (pd, pl):
-            yield from gaussian_frames(n, library)
-    yield from gaussian_frames(1_000_000, pl)
+def merging(name, cls):
+    model, ask = trained(cls)
+
+    def set_up():
+        into = copy.deepcopy(model)
+        return lambda: (into.merge(model), ask(into), into)[2]
+
+    def check(merged, _):
+        if cls not in CLASSIFIERS:  # their windows are full already
+            checks.agree(merged.n_samples, 2 * model.n_samples)
+
+    return Contest(name, set_up, check=check)
+
+
+def storing(name, cls, loads):
+    (model, ask), path = trained(cls), scratch() / cls.__name__
+    sk.save(model, path)
+
+    def load():
+        return ask(sk.load(path))
+
+    def check(answer, _):
+        checks.agree(answer if loads else load(), ask(model))
+
+    return versus(name, load if loads else lambda: sk.save(model, path), check=check)
+
+
+def whole_models():
+    for cls in [*UNIVARIATE, sk.Categorical, *JOINT, sk.Independent, *CLASSIFIERS, *DETECTORS]:
+        if cls not in DETECTORS:
+            yield Row(f"{cls.__name__}: merge", merging, cls)
+        yield Row(f"{cls.__name__}: save", storing, cls, loads=False)
+        yield Row(f"{cls.__name__}: load", storing, cls, loads=True)
+
+
+def after_a_scaler(name, make, peer_name, peer):
+    def scaled(make):
+        return lambda: preprocessing.StandardScaler() | make()
+
+    return classifiers.progressive(
+        name, labelled("Phishing"), scaled(make), peer_name, scaled(peer)
+    )
+
+
+def models():
+    yield from classifiers.gaussian_frames(1_000_000, pl)
     for n in (1000, 100_000):
-        X, y = blobs(n + 10_000, 3)
-        X, y, queries = X[:n], y[:n], X[n:]
-        for name, make, peer_name, peer, tolerance in [
-            (
-                "KNNClassifier",
-                lambda: sk.KNNClassifier(window=None, scale=False),
-                "KNeighborsClassifier",
-                neighbors.KNeighborsClassifier,
-                0.02,
-            ),
-            (
-                "BayesClassifier(MultivariateGaussian())",
-                lambda: sk.BayesClassifier(sk.MultivariateGaussian()),
-                "QDA",
-                discriminant_analysis.QuadraticDiscriminantAnalysis,
-                0.01,
-            ),
-        ]:
-
-            def ours(make=make, X=pd.DataFrame(X), y=pd.Series(y), queries=pd.DataFrame(queries)):
-                model = make()
-                model.learn_many(X, y)
-                return model.predict_proba_many(queries)
-
-            yield versus(
-                f"{name}: learn_many of {n:,} rows of 3, predict 10,000",
-                ours,
-                f"scikit-learn {peer_name}",
-                lambda peer=peer, X=X, y=y, q=queries: peer().fit(X, y).predict_proba(q),
-                tolerance=tolerance,
-            )
-    stream = labelled("Phishing")
-    for name, make, peer_name, peer in [
+        yield from classifiers.joint_frames(n, 10_000)
+    for label, *entrants in [
         (
             "BayesClassifier(Gaussian())",
-            lambda: sk.BayesClassifier(sk.Gaussian()),
+            classifiers.gaussian_bayes,
             "GaussianNB",
             naive_bayes.GaussianNB,
         ),
-        ("KNNClassifier()", sk.KNNClassifier, "KNNClassifier", lazy_neighbours),
+        ("KNNClassifier()", sk.KNNClassifier, "KNNClassifier", classifiers.lazy_neighbours),
     ]:
-        yield Contest(
-            f"{name} after StandardScaler, Phishing: predict and learn",
-            predicting(lambda make=make: preprocessing.StandardScaler() | make(), stream),
-            f"river {peer_name}",
-            predicting(lambda peer=peer: preprocessing.StandardScaler() | peer(), stream),
-            len(stream),
-            tolerance=0.05,
-        )
+        name = f"{label} after StandardScaler, Phishing: predict and learn"
+        yield Row(name, after_a_scaler, *entrants)
 
 
 def contests():
-    for n in SIZES:
-        yield from batch_fits("normal", n)
-    for kind in KINDS[2:]:
-        yield from batch_fits(kind, 1_000_000)
-    for n in (100, 1_000_000):
-        yield from queries_on(n)
-    for group in (single_queries, single_updates, forgetting_batches, rows_and_frames):
-        yield from group()
-    with tempfile.TemporaryDirectory() as folder:
-        yield from whole_models(folder)
+    """A row that `arrays` has too keeps its target from there."""
+    groups = [arrays.contests, fits, queries, shapes, single_updates, several_variables, models]
+    rows = {}
+    for row in chain.from_iterable(
+        group() for group in [*groups, whole_models, monitoring, outputs]
+    ):
+        rows.setdefault(row.name, row)
+    return rows.values()

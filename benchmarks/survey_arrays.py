@@ -1,198 +1,196 @@
-"""The survey's rows for fitting and asking whole arrays."""
+"""The survey's rows for fitting and asking whole arrays, and for a density's shape."""
 
+import copy
 from functools import partial
 
-import boost_histogram as bh
-import datasketches
 import numpy as np
-from river import proba
-from scipy import spatial, special, stats
+from scipy import ndimage, signal, stats
 
 import streamkde as sk
-from benchmarks.entrants import (
-    UNIVARIATE,
-    Later,
-    at_once,
-    check_against_the_readings,
-    fitted,
-    versus,
-)
-from benchmarks.streams import readings
-from benchmarks.targets import batch_kde
+from benchmarks import checks, floors
+from benchmarks.batches import FITS, batch, forgetful_gaussian
+from benchmarks.entrants import UNIVARIATE, at_once, fitted, versus
+from benchmarks.measure import Contest, Row
+from benchmarks.queries import Smoothed, array_query, of_one_number, pair
+from benchmarks.streams import HUMPS, KINDS, in_order, readings
+
+SIZES = [100, 10_000, 1_000_000, 10_000_000]
+DAY = 86_400
 
 
-def batch_fits(kind, n):
-    """Fit on an array, then answer 100 queries."""
-    xs = readings(kind, n)
-    queries = np.quantile(xs[:: n // 100], np.linspace(0.05, 0.95, 100)) + 1e-4
-    width, low, high = stats.iqr(xs[:: n // 100]) / 9.7, xs.min(), xs.max()
-    origin = low - width / 3
-    bins = int((high - origin) / width) + 1
-    where = f"{kind}: update_many of {n:,}, 100 queries"
+def fits():
+    for kind, n in [*(("normal", n) for n in SIZES), *((kind, 1_000_000) for kind in KINDS[2:])]:
+        for label in FITS:
+            # KDEpy's ISJ does not converge on quantised readings.
+            if not (kind == "quantised" and label.startswith("KDE")):
+                yield batch(label, kind, n)
+    million = "update_many of 1,000,000"
+    for name, peer_name, forgetting in [
+        (f"half_life=500): {million}, beside a tail", "last 50 half-lives", {"half_life": 500}),
+        (f"window=1000): {million}", "last window", {"window": 1000}),
+    ]:
+        peer_name = f"NumPy, the {peer_name}"
+        yield Row(f"Gaussian({name}", forgetful_gaussian, 1_000_000, peer_name, **forgetting)
+    for keyword in ("window", "half_life"):
+        for cls in (sk.Histogram, sk.KDE):
+            yield Row(f"{cls.__name__}({keyword}=10,000): {million}", forgetful, cls, keyword)
 
-    def by_boost():
-        histogram = bh.Histogram(bh.axis.Regular(bins, origin, origin + bins * width)).fill(xs)
-        return histogram.view()[histogram.axes[0].index(queries)] / (n * width)
 
-    def by_numpy():
-        counts, edges = np.histogram(xs, "fd")
-        return np.interp(queries, edges[1:], np.cumsum(counts) / n)
+def forgetful(name, cls, keyword, length=10_000):
+    xs, places = readings("normal", 1_000_000), np.linspace(-2, 2, 100)
+    ages = np.arange(len(xs))[::-1] / length
+    weights = ages < 1 if keyword == "window" else np.exp2(-np.minimum(ages, 60))
+
+    def check(ours, _):
+        shares = np.histogram(xs, np.append(-np.inf, places), weights=weights / weights.sum())[0]
+        # Smoothing moves a cdf by less than half of Kolmogorov's limit.
+        checks.agree(ours, shares.cumsum(), 0.68 / length**0.5)
+
+    return versus(name, lambda: fitted(cls(**{keyword: length}), xs).cdf(places), check=check)
+
+
+def afresh(density, ask):
+    """Asks a copy, which has answered a plain query, so that no kept answer is what is timed."""
+
+    def set_up():
+        twin = copy.deepcopy(density)
+        twin.cdf(0.0)
+        return partial(ask, twin)
+
+    return set_up
+
+
+def modes(name, cls, n):
+    density = pair(cls, n)[0]
+
+    def check(found, _):
+        top = density.pdf(np.linspace(-1, 1, 1000)).max()
+        checks.require(1 - density.pdf(found).max() / top, 1e-6, "the highest mode is too low")
+
+    return Contest(name, afresh(density, cls.modes), check=check)
+
+
+def queries():
+    for n in (100, 1_000_000):
+        for cls in UNIVARIATE:
+            for method in ("pdf", "log_pdf", "cdf", "sf", "quantile", "sample"):
+                if not (cls is sk.ECDF and "pdf" in method):
+                    yield array_query(cls, n, method)
+            if cls is not sk.ECDF:
+                yield Row(f"{cls.__name__} of {n:,}: modes", modes, cls, n)
+    for cls in UNIVARIATE:
+        for method in ("cdf", "quantile") if cls is sk.ECDF else ("pdf", "cdf", "quantile"):
+            name = f"{cls.__name__} of 10,000: {method} of one number"
+            yield Row(name, of_one_number, cls, method)
+
+
+def _smoothed(xs):
+    kde = fitted(sk.KDE(), xs)
+    return kde, Smoothed(xs, fitted(sk.KDE(bandwidth="isj"), xs).current_bandwidth)
+
+
+def _smoothing(*peers):
+    return floors.floor("smoothing the counts", lambda: [peer.heights() for peer in peers])
+
+
+def shape(name, query, n):
+    """Three humps with a sigma of 0.3, whose peaks and 90% region are known."""
+    kde, peer = _smoothed(readings("multimodal", n))
+
+    def peaks():
+        heights = peer.heights()
+        return peer.places[signal.find_peaks(heights, prominence=0.05 * heights.max())[0]]
+
+    def hdr():
+        heights = peer.heights()
+        ordered = np.sort(heights)
+        level = ordered[ordered.cumsum().searchsorted(0.1 / peer.bins.width)]
+        return peer.bins.edges[1 + np.flatnonzero(np.diff(heights >= level))]
+
+    if query == "peaks":
+        # A mode is found to about sigma m^(-2/7), from the m readings of its hump.
+        ask, theirs, truth, limit = sk.KDE.peaks, peaks, HUMPS, 3 * 0.3 * (n / 3) ** (-2 / 7)
+    else:
+        truth = np.add.outer(HUMPS, stats.norm.ppf([0.05, 0.95], 0, 0.3))
+        ask, theirs, limit = lambda kde: kde.hdr(0.9), hdr, 3 * 0.3 * (n / 3) ** -0.4
+
+    def check(*answers):
+        for answer in answers:
+            checks.agree(answer, truth, limit / np.abs(truth).max())
+
+    peer_name, floor = "NumPy, convolved counts", _smoothing(peer)
+    return Contest(name, afresh(kde, ask), peer_name, at_once(theirs), check=check, floor=floor)
+
+
+def between_kdes(name, kind, n):
+    xs = readings("normal", n)
+    (a, first), (b, second) = _smoothed(xs), _smoothed(xs[::-1] + 1)
+
+    def on_a_grid():
+        grid, step = np.linspace(first.places[0], second.places[-1], 1024, retstep=True)
+        p, q = first.pdf(grid) * step, second.pdf(grid) * step
+        return np.abs(p - q).sum() if kind == "l1" else (1 - np.sqrt(p * q).sum()) ** 0.5
+
+    return versus(
+        name,
+        lambda: sk.distance(a, b, kind),
+        "NumPy, convolved counts",
+        on_a_grid,
+        # The two sides' widths differ, and an estimate errs by about n^(-2/5).
+        tolerance=n**-0.4,
+        floor=_smoothing(first, second),
+    )
+
+
+def between_ecdfs(name, kind, n):
+    first, second = in_order("normal", n), in_order("multimodal", n + 1)
+    a, b = fitted(sk.ECDF(), first), fitted(sk.ECDF(), second)
+    both, steps = np.append(first, second), np.repeat([1 / n, -1 / (n + 1)], [n, n + 1])
+
+    def by_merging():
+        order = both.argsort(kind="stable")
+        gaps = np.abs(steps[order].cumsum())
+        return gaps.max() if kind == "ks" else gaps[:-1] @ np.diff(both[order])
+
+    floor = floors.floor("merging the readings", lambda: np.sort(both, kind="stable"))
+    peer_name = "NumPy, sorted arrays"
+    return versus(name, lambda: sk.distance(a, b, kind), peer_name, by_merging, floor=floor)
+
+
+def seasonal(name, n):
+    """The peer counts by quarter of an hour and value, and smooths with a width handed to it."""
+    times, hours = np.arange(n) * 60.0, np.arange(24) * 3600.0
+    xs = readings("normal", n) + np.sin(times * (2 * np.pi / DAY))
+    grid, step = np.linspace(-7, 7, 256, retstep=True)
+    in_a_slot = n / 96
+
+    def ours():
+        cycle = sk.Seasonal()
+        cycle.update_many(xs, t=times)
+        return [cycle.at(hour).pdf(grid) for hour in hours.tolist()]
 
     def by_counting():
-        ascending = np.sort(xs)
-        above = np.searchsorted(ascending, queries + width, "right")
-        return (above - np.searchsorted(ascending, queries - width)) / (2 * width * n)
+        slots = (times * (96 / DAY) + 0.5).astype(np.intp) % 96
+        cells = 256 * slots + ((xs - grid[0]) / step + 0.5).astype(np.intp)
+        counts = np.bincount(cells, minlength=96 * 256).reshape(96, 256)[::4]
+        heights = counts / (step * counts.sum(axis=1, keepdims=True))
+        return ndimage.gaussian_filter1d(heights, 1.06 * in_a_slot**-0.2 / step)
 
-    def by_tree():
-        tree = spatial.cKDTree(xs[:, None], balanced_tree=False, compact_nodes=False)
-        return tree.query(queries[:, None], [10])[0]
+    def check(*answers):
+        centres = np.sin(hours * (2 * np.pi / DAY))
+        for answer in answers:
+            checks.is_near_the_normal(grid - centres[:, None], answer, in_a_slot)
+            checks.agree(np.sum(answer, axis=1) * step, np.ones(24), checks.BINNED_L1)
 
-    def by_sorting():
-        return np.searchsorted(np.sort(xs), queries, "right") / n
-
-    def by_formula():
-        mean, sd = xs.mean(), xs.std(ddof=1)
-        return np.exp(-0.5 * ((queries - mean) / sd) ** 2) / (sd * np.sqrt(2 * np.pi))
-
-    for name, make, query, peer_name, peer, tolerance in [
-        ("Gaussian", sk.Gaussian, "pdf", "NumPy mean and std", by_formula, 1e-9),
-        (
-            "Histogram(width)",
-            lambda: sk.Histogram(width, origin),
-            "pdf",
-            "boost-histogram, told the range",
-            by_boost,
-            1e-9,
-        ),
-        ("Histogram()", sk.Histogram, "cdf", "np.histogram, fd", by_numpy, 0.1),
-        (
-            "EpsilonBall",
-            lambda: sk.EpsilonBall(width),
-            "pdf",
-            "np.sort, searchsorted",
-            by_counting,
-            1e-9,
-        ),
-        ("ECDF", sk.ECDF, "cdf", "np.sort, searchsorted", by_sorting, 1e-9),
-        ("KNNDensity(10)", lambda: sk.KNNDensity(10), "radius", "SciPy cKDTree", by_tree, 1e-9),
-    ]:
-        if peer is not by_tree or n <= 1_000_000:
-            ours = lambda make=make, query=query: getattr(fitted(make(), xs), query)(queries)  # noqa: E731
-            yield versus(f"{name}, {where}", ours, peer_name, peer, tolerance=tolerance)
-    if kind != "quantised":  # KDEpy's ISJ does not converge on it
-        yield from batch_kde(kind, n)
+    floor = floors.counting(xs, step)
+    return versus(name, ours, "NumPy counts, SciPy filter", by_counting, check=check, floor=floor)
 
 
-def queries_on(n):
-    xs = readings("normal", n)
-    grid, levels = np.linspace(-2.9, 2.9, 1000), np.linspace(0.01, 0.99, 1000)
-    ascending, rng, mean, sd = np.sort(xs), np.random.default_rng(0), xs.mean(), xs.std(ddof=1)
-    ours = {cls: fitted(cls(seed=0), xs) for cls in UNIVARIATE}
-    one_width = fitted(sk.KDE(bandwidth=ours[sk.KDE].current_bandwidth), xs)
-    width, radius = ours[sk.Histogram].current_bin_width, ours[sk.EpsilonBall].current_epsilon
-    histogram = stats.rv_histogram(
-        np.histogram(xs, width * np.arange(-6 // width, 6 // width)), density=False
-    )
-    kde = stats.gaussian_kde(xs, ours[sk.KDE].current_bandwidth / sd)
-    normal, tree = stats.norm(mean, sd), spatial.cKDTree(xs[:, None])
-    k = ours[sk.KNNDensity].current_k
-    few = grid[: max(10, 10_000_000 // n)]
-    peers = {
-        (sk.Gaussian, "pdf"): ("SciPy norm", lambda: normal.pdf(grid)),
-        (sk.Gaussian, "log_pdf"): ("SciPy norm", lambda: normal.logpdf(grid)),
-        (sk.Gaussian, "cdf"): ("SciPy ndtr", lambda: special.ndtr((grid - mean) / sd)),
-        (sk.Gaussian, "quantile"): ("SciPy ndtri", lambda: mean + sd * special.ndtri(levels)),
-        (sk.Gaussian, "sample"): ("NumPy normal", lambda: rng.normal(mean, sd, 1000)),
-        (sk.Histogram, "pdf"): ("SciPy rv_histogram", lambda: histogram.pdf(grid)),
-        (sk.Histogram, "cdf"): ("SciPy rv_histogram", lambda: histogram.cdf(grid)),
-        (sk.Histogram, "quantile"): ("SciPy rv_histogram", lambda: histogram.ppf(levels + 1e-9)),
-        (sk.Histogram, "sample"): ("SciPy rv_histogram", lambda: histogram.rvs(size=1000)),
-        (sk.EpsilonBall, "pdf"): (
-            "np.searchsorted",
-            lambda: (
-                np.diff(np.searchsorted(ascending, [grid - radius, grid + radius]), axis=0)
-                / (2 * radius * n)
-            ),
-        ),
-        (sk.KNNDensity, "pdf"): (
-            "SciPy cKDTree",
-            lambda: k / (2 * n * tree.query(few[:, None], [k])[0]),
-        ),
-        (sk.ECDF, "cdf"): (
-            "np.searchsorted",
-            lambda: np.searchsorted(ascending, grid, "right") / n,
-        ),
-        (sk.ECDF, "quantile"): (
-            "np.quantile",
-            lambda: np.quantile(ascending, levels - 1e-12, method="inverted_cdf"),
-        ),
-        (sk.ECDF, "sample"): ("NumPy choice", lambda: rng.choice(xs, 1000)),
-        (sk.KDE, "pdf"): ("SciPy gaussian_kde", lambda: kde(few)),
-        (sk.KDE, "log_pdf"): ("SciPy gaussian_kde", lambda: kde.logpdf(few)),
-        (sk.KDE, "cdf"): (
-            "SciPy gaussian_kde",
-            lambda: [kde.integrate_box_1d(-np.inf, x) for x in few],
-        ),
-        (sk.KDE, "sample"): ("SciPy gaussian_kde", lambda: kde.resample(1000)),
-    }
-    arguments = {"pdf": grid, "log_pdf": grid, "cdf": grid, "quantile": levels, "sample": 1000}
-    for cls, estimator in ours.items():
-        for method, argument in arguments.items():
-            if cls is sk.ECDF and "pdf" in method:
-                continue
-            peer_name, peer = peers.get((cls, method), ("", None))
-            work = lambda call=getattr(estimator, method), a=argument: call(a)  # noqa: E731
-            settings = {"steps": 1000, "tolerance": 2e-3}
-            if method == "sample":
-                work, peer = spread_of(work), peer and spread_of(peer)
-                settings["tolerance"] = 0.2
-            elif cls in (sk.KDE, sk.KNNDensity):
-                settings["peer_steps"] = len(few)
-                if cls is sk.KDE and peer:
-                    settings["twin"] = at_once(partial(getattr(one_width, method), argument))
-                    settings["check"] = lambda _: check_against_the_readings(ours[sk.KDE], xs)
-            yield versus(
-                f"{cls.__name__} of {n:,}: {method}, each of 1,000",
-                work,
-                peer_name,
-                peer,
-                **settings,
-            )
-        if cls is not sk.ECDF:
-            yield versus(f"{cls.__name__} of {n:,}: modes", estimator.modes)
-
-
-def spread_of(draw):
-    return lambda: Later(np.asarray(draw()).std)
-
-
-def single_queries():
-    xs = readings("normal", 10_000)
-    points, levels = xs[:2000].tolist(), np.linspace(0.01, 0.99, 2000).tolist()
-    gaussian, sketch = proba.Gaussian(), datasketches.kll_doubles_sketch(200)
-    for x in xs.tolist():
-        gaussian.update(x)
-    sketch.update(xs)
-    peers = {
-        (sk.Gaussian, "pdf"): ("river proba.Gaussian", gaussian, 1e-9),
-        (sk.Gaussian, "cdf"): ("river proba.Gaussian", gaussian.cdf, 1e-9),
-        (sk.Histogram, "cdf"): ("datasketches KLL", sketch.get_rank, 0.03),
-        (sk.Histogram, "quantile"): ("datasketches KLL", sketch.get_quantile, 0.3),
-        (sk.ECDF, "cdf"): ("datasketches KLL", sketch.get_rank, 0.03),
-        (sk.ECDF, "quantile"): ("datasketches KLL", sketch.get_quantile, 0.3),
-    }
-    for cls in UNIVARIATE:
-        estimator = fitted(cls(), xs)
-        for method in ("cdf", "quantile") if cls is sk.ECDF else ("pdf", "cdf", "quantile"):
-            peer_name, peer, tolerance = peers.get((cls, method), ("", None, 0))
-            given = levels if method == "quantile" else points
-            each = lambda call, given=given: call and (lambda: list(map(call, given)))  # noqa: E731
-            name = f"{cls.__name__} of 10,000: {method} of one number"
-            yield versus(
-                name,
-                each(getattr(estimator, method)),
-                peer_name,
-                each(peer),
-                steps=2000,
-                tolerance=tolerance,
-            )
+def shapes(n=100_000):
+    for query in ("peaks", "hdr"):
+        yield Row(f"KDE of {n:,}, multimodal: {query}", shape, query, n)
+    for kind in ("hellinger", "l1"):
+        yield Row(f"distance, {kind}: two KDEs of {n:,}", between_kdes, kind, n)
+    for kind in ("ks", "wasserstein"):
+        yield Row(f"distance, {kind}: two ECDFs of 10,000", between_ecdfs, kind, 10_000)
+    yield Row(f"Seasonal(): update_many of {n:,}, 256 densities at each hour", seasonal, n)

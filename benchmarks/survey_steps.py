@@ -1,23 +1,22 @@
-"""The survey's rows for one reading at a time, and for forgetting."""
+"""The survey's rows for one reading at a time."""
 
 import collections
 import datetime as dt
+import math
+from functools import partial
 
 import numpy as np
-import polars as pl
 from river import proba, utils
 from river import stats as river_stats
 
 import streamkde as sk
-from benchmarks.entrants import (
-    SHAPES,
-    beside_a_ring,
-    fitted,
-    stepping,
-    versus,
-)
-from benchmarks.measure import Contest
+from benchmarks import checks, floors
+from benchmarks.entrants import LAST, fitted, stepping, versus
+from benchmarks.measure import Contest, Row
+from benchmarks.rings import SHAPES, beside_a_ring
 from benchmarks.streams import readings
+
+STEPS = 20_000
 
 
 class Median:
@@ -40,11 +39,8 @@ class Fading:
         self.variance.update(x)
 
     def pdf(self, x):
-        variance = self.variance.get() or 1.0
-        return (
-            2.718281828459045 ** (-((x - self.mean.get()) ** 2) / (2 * variance))
-            / (6.283185307179586 * variance) ** 0.5
-        )
+        gap, variance = x - self.mean.get(), self.variance.get() or 1.0
+        return math.exp(-0.5 * gap * gap / variance) / math.sqrt(math.tau * variance)
 
 
 class TimedGaussian(utils.TimeRolling):
@@ -61,98 +57,116 @@ def datetimes(n):
     return [dt.datetime(2024, 1, 1) + dt.timedelta(seconds=i) for i in range(n)]
 
 
-def single_updates():
-    xs = readings("normal", 20_000)
-    step = "update and pdf"
-    for kernel in SHAPES:
-        yield beside_a_ring(
-            f"KDE({kernel}, window=10,000): {step}", sk.KDE(kernel, window=10_000), "normal", 2
-        )
-    yield beside_a_ring(
-        f"KDE(exact, window=10,000): {step}", sk.KDE(exact=True, window=10_000), "normal", 2, 3000
+def timed_window(name, stamps):
+    xs, span = readings("normal", STEPS), dt.timedelta(seconds=1000)
+    ours = stepping(lambda: sk.Gaussian(window=span), "pdf", xs, stamps(STEPS))
+    peer = stepping(lambda: TimedGaussian(proba.Gaussian, span), "pdf", xs, datetimes(STEPS))
+    return Contest(name, ours, "river TimeRolling", peer, STEPS)
+
+
+def fading(name, cls, half_life, stamps=None):
+    xs, times = readings("normal", STEPS), stamps and stamps(STEPS)
+    ours = stepping(partial(cls, half_life=half_life), "pdf", xs, times)
+    if cls is sk.Gaussian and not stamps:
+        peer = stepping(partial(Fading, half_life), "pdf", xs)
+        # River's variance lacks the correction for the mean, of a share under 1 / half-life.
+        return Contest(name, ours, "river EWMean, EWVar", peer, STEPS, tolerance=0.5 / half_life)
+
+    def check(answer, _):
+        whole = cls(half_life=half_life)
+        whole.update_many(xs, t=times)
+        checks.agree(answer, whole.pdf(xs[-LAST:]), 1e-6)
+
+    return Contest(name, ours, steps=STEPS, check=check)
+
+
+def rolling_median(name, window):
+    xs = readings("normal", STEPS)
+
+    def ours():
+        return Median(sk.ECDF(window=window), lambda ecdf: ecdf.quantile(0.5))
+
+    def peer():
+        return Median(river_stats.RollingQuantile(0.5, window), lambda rolling: rolling.get())
+
+    return Contest(
+        name,
+        stepping(ours, "median", xs),
+        "river RollingQuantile",
+        stepping(peer, "median", xs),
+        STEPS,
+        floor=floors.sliding(xs, window),
     )
+
+
+def _states():
+    numbers = (readings("normal", STEPS) * 2).astype(int) % 4
+    return [("off", "idle", "on", "fault")[number] for number in numbers]
+
+
+def categories(name):
+    states = _states()
+    ours, peer = stepping(sk.Categorical, "pdf", states), stepping(proba.Multinomial, None, states)
+    return Contest(name, ours, "river Multinomial", peer, STEPS, floor=floors.calling(states))
+
+
+def many_categories(name):
+    states = _states()
+    return versus(
+        name,
+        lambda: fitted(sk.Categorical(), states).pdf("on"),
+        "collections.Counter",
+        lambda: collections.Counter(states)["on"] / STEPS,
+        floor=floors.floor("hashing each value", lambda: set(states)),
+    )
+
+
+def seasons(name):
+    """Each slot has enough readings that `at` its centre blends in no other."""
+    xs, times = readings("normal", STEPS).tolist(), (60.0 * np.arange(STEPS)).tolist()
+
+    def ours():
+        cycle = sk.Seasonal(sk.Gaussian())
+        for x, t in zip(xs, times, strict=True):
+            cycle.update(x, t=t)
+        return cycle.at("12:00").pdf(0.5)
+
+    def by_slots():
+        slots = [proba.Gaussian() for _ in range(96)]
+        for x, t in zip(xs, times, strict=True):
+            slots[int(t / 900 + 0.5) % 96].update(x)
+        return slots[48](0.5)
+
+    peer_name, floor = "a river Gaussian for each slot", floors.calling(xs)
+    return versus(name, ours, peer_name, by_slots, steps=STEPS, tolerance=1e-6, floor=floor)
+
+
+def single_updates():
+    def ring(label, estimator, kind="normal", **settings):
+        return Row(f"{label}: update and pdf", beside_a_ring, estimator, kind, **settings)
+
+    for kernel in SHAPES:
+        yield ring(f"KDE({kernel}, window=10,000)", sk.KDE(kernel, window=10_000))
+    yield ring("KDE(isj, window=10,000)", sk.KDE(bandwidth="isj", window=10_000))
+    yield ring("KDE(exact, window=10,000)", sk.KDE(exact=True, window=10_000), steps=1000)
     for cls in (sk.KDE, sk.EpsilonBall, sk.KNNDensity):
         for window in (100, 1_000_000):
-            yield beside_a_ring(
-                f"{cls.__name__}(window={window:,}): {step}", cls(window=window), "normal", 2
-            )
+            yield ring(f"{cls.__name__}(window={window:,})", cls(window=window))
         for kind in ("sorted", "quantised", "heavy-tailed", "real"):
             if (cls, kind) != (sk.KNNDensity, "quantised"):  # the plain formula divides by 0
-                yield beside_a_ring(
-                    f"{cls.__name__}(window=10,000), {kind}: {step}", cls(window=10_000), kind, 2
-                )
+                yield ring(f"{cls.__name__}(window=10,000), {kind}", cls(window=10_000), kind)
     for stamps in (seconds, datetimes):
         for cls in (sk.KDE, sk.EpsilonBall, sk.KNNDensity):
-            name = f"{cls.__name__}(window=10000s), {stamps.__name__}: {step}"
-            yield beside_a_ring(name, cls(window="10000s"), "normal", 2, times=stamps)
-        span, times = dt.timedelta(seconds=1000), stamps(len(xs))
-        yield Contest(
-            f"Gaussian(window=1000s), {stamps.__name__}: {step}",
-            stepping(lambda span=span: sk.Gaussian(window=span), "pdf", xs, times),
-            "river TimeRolling",
-            stepping(
-                lambda span=span: TimedGaussian(proba.Gaussian, span), "pdf", xs, datetimes(len(xs))
-            ),
-            len(xs),
-        )
+            label = f"{cls.__name__}(window=10000s), {stamps.__name__}"
+            yield ring(label, cls(window="10000s"), times=stamps)
+        step = f"{stamps.__name__}: update and pdf"
+        yield Row(f"Gaussian(window=1000s), {step}", timed_window, stamps)
         for cls in (sk.Gaussian, sk.Histogram, sk.KDE):
-            ours = stepping(lambda cls=cls: cls(half_life="1000s"), "pdf", xs, times)
-            yield Contest(
-                f"{cls.__name__}(half_life=1000s), {stamps.__name__}: {step}", ours, steps=len(xs)
-            )
+            yield Row(f"{cls.__name__}(half_life=1000s), {step}", fading, cls, "1000s", stamps)
     for cls in (sk.Gaussian, sk.Histogram, sk.EpsilonBall, sk.KNNDensity, sk.KDE):
-        ours = stepping(lambda cls=cls: cls(half_life=500), "pdf", xs)
-        peer = (
-            ("river EWMean, EWVar", stepping(lambda: Fading(500), "pdf", xs))
-            if cls is sk.Gaussian
-            else ("", None)
-        )
-        yield Contest(
-            f"{cls.__name__}(half_life=500): {step}", ours, *peer, len(xs), tolerance=0.01
-        )
+        yield Row(f"{cls.__name__}(half_life=500): update and pdf", fading, cls, 500)
     for window in (101, 10_001):
-        yield Contest(
-            f"ECDF(window={window:,}): update and median",
-            stepping(
-                lambda n=window: Median(sk.ECDF(window=n), lambda e: e.quantile(0.5)), "median", xs
-            ),
-            "river RollingQuantile",
-            stepping(
-                lambda n=window: Median(river_stats.RollingQuantile(0.5, n), lambda e: e.get()),
-                "median",
-                xs,
-            ),
-            len(xs),
-        )
-    states = np.array(["off", "idle", "on", "fault"])[(xs * 2).astype(int) % 4]
-    ours, peer = stepping(sk.Categorical, "pdf", states), stepping(proba.Multinomial, None, states)
-    yield Contest(f"Categorical: {step}", ours, "river Multinomial", peer, len(xs))
-    listed = states.tolist()
-    yield versus(
-        "Categorical: update_many of 20,000",
-        lambda: fitted(sk.Categorical(), listed).pdf("on"),
-        "collections.Counter",
-        lambda: collections.Counter(listed)["on"] / len(listed),
-    )
-
-
-def forgetting_batches():
-    xs = readings("normal", 1_000_000)
-    series = pl.Series(xs)
-    yield versus(
-        "Gaussian(half_life=500): update_many of 1,000,000",
-        lambda: fitted(sk.Gaussian(half_life=500), xs).sigma,
-        "polars ewm_std",
-        lambda: series.ewm_std(half_life=500)[-1],
-    )
-    yield versus(
-        "Gaussian(window=1000): update_many of 1,000,000",
-        lambda: fitted(sk.Gaussian(window=1000), xs).sigma,
-        "polars rolling_std",
-        lambda: series.rolling_std(1000)[-1],
-        tolerance=1e-6,
-    )
-    for settings in ({"window": 10_000}, {"half_life": 10_000}):
-        for cls in (sk.Histogram, sk.KDE):
-            name = f"{cls.__name__}({next(iter(settings))}=10,000): update_many of 1,000,000"
-            yield versus(name, lambda cls=cls, settings=settings: fitted(cls(**settings), xs))
+        yield Row(f"ECDF(window={window:,}): update and median", rolling_median, window)
+    yield Row("Categorical: update and pdf", categories)
+    yield Row(f"Categorical: update_many of {STEPS:,}", many_categories)
+    yield Row("Seasonal(Gaussian()): update", seasons)
