@@ -1,4 +1,6 @@
-"""Whole processes, timed: `python -m benchmarks.command_line [help] [fit] [memory] [shards]`.
+"""Whole processes, timed.
+
+    python -m benchmarks.command_line [help] [fit] [keys] [memory] [shards]
 
 `memory` writes 3 GB to the temporary folder.
 """
@@ -111,6 +113,20 @@ def time_fit(folder: Path) -> None:
         print(f"{name}: {rival}, L1 error {error:.4f}; ours is {ratio:.2f}x (target 2x)")
 
 
+def time_keys(folder: Path, keys: int = 100_000) -> None:
+    """From 17 readings on, each key's estimate also chooses its widths."""
+    log, model = folder / "log.csv", folder / "model"
+    for each in (10, 30):
+        values = np.random.default_rng(0).normal(50, NOISE, (each, keys)).round(4)
+        table = pa.table({"key": [f"k{n}" for n in range(keys)] * each, "value": values.ravel()})
+        csv.write_csv(table, log, csv.WriteOptions(quoting_style="none"))
+        cost = run(*STREAMKDE, "fit", log, "--by", "key", "--output", model)
+        found = [(kde.n_samples, kde.mean) for kde in sk.load(model).values()]
+        if not np.allclose(found, np.c_[np.full(keys, each), values.mean(axis=0)], 1e-12, 0):
+            raise SystemExit("wrong answer: a key's count or mean is not that of its rows")
+        print(f"streamkde fit --by, {keys:,} keys of {each} rows: {cost} (target 5 s, 600 MB)")
+
+
 def measure_memory(folder: Path) -> None:
     log, large, model = folder / "log.csv", folder / "large.csv", folder / "model"
     write_log(log, ROWS)
@@ -159,7 +175,13 @@ def time_shards(folder: Path, count: int = 16, rows: int = 1_000_000) -> None:
     print(f"two workers, 1,000 shards of 100 rows: {seconds:.2f} s, L1 error {error:.4f}")
 
 
-SECTIONS = {"help": time_help, "fit": time_fit, "memory": measure_memory, "shards": time_shards}
+SECTIONS = {
+    "help": time_help,
+    "fit": time_fit,
+    "keys": time_keys,
+    "memory": measure_memory,
+    "shards": time_shards,
+}
 
 
 def main(names: list[str] | None = None) -> None:

@@ -95,9 +95,13 @@ def write(model: Any, file: BinaryIO) -> None:
 def put_in_place(draft: Path, path: PathName) -> None:
     target = Path(path).resolve()
     draft.replace(target)
+    sync_folder(target.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """A file's new name, too, must reach the disk before a caller relies on it."""
     if os.name == "posix":
-        # The new name, too, must reach the disk before a caller relies on it.
-        folder = os.open(target.parent, os.O_RDONLY)
+        folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:

@@ -53,6 +53,7 @@ def report(
     bounds = read_bound(since, "--since"), read_bound(until, "--until")
     options: Any = reader_options(reading, needs_time=True)
     starts = make_starts({}, reading, rules, baseline)
+    options["spellings"] = starts.spellings
     with _progress_bar() as progress:
         found = make_report(logs, options, starts, *bounds, progress)
     if output is not None:

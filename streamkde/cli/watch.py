@@ -119,7 +119,9 @@ def watch(
     def ignores(topic: str) -> bool:
         return receivers.is_own(topic) or starts.rules.ignores(topic)
 
-    feed = _feed(source, follow, reading, checkpoint, client_id, certificates, ignores)
+    options = reader_options(reading, needs_time=True) | {"spellings": starts.spellings}
+    feed = _feed(source, follow, options, checkpoint, client_id, certificates, ignores)
+    feed.reader.tally.ignores = starts.rules.ignores_cell
     keys = list(reading["by"])
     by = "/".join(keys) or None
     fleet = Fleet(starts, max_sensors, by)
@@ -165,7 +167,7 @@ def _seconds(span: str, option: str) -> float:
 def _feed(
     source: str,
     follow: bool,
-    reading: dict[str, Any],
+    options: dict[str, Any],
     checkpoint: str | None,
     client_id: str | None,
     certificates: dict[str, str | None],
@@ -178,7 +180,6 @@ def _feed(
     from streamkde.feeds.live.whole import WholeFileFeed
     from streamkde.watch.checkpoint import journal_of
 
-    options = reader_options(reading, needs_time=True)
     if "://" in source:
         from streamkde.feeds.live.mqtt.connection import Address, Certificates
         from streamkde.feeds.live.mqtt.feed import MqttFeed

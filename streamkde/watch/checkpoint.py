@@ -2,12 +2,14 @@
 
 import glob
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TextIO
 
 import streamkde as sk
 from streamkde.watch import version_1
+from streamkde.watch.forked_save import ForkedSave
 
 FORMAT = "streamkde watch 2"
 
@@ -51,7 +53,14 @@ class CheckpointFile:
         return saved
 
     def save(self, state: dict[str, Any]) -> None:
-        sk.save({"format": FORMAT, "settings": self._settings, **state}, self.path)
+        sk.save(self._contents(state), self.path)
+
+    def save_aside(self, state: Callable[[], dict[str, Any]]) -> ForkedSave | None:
+        """Begin to save in a copy of this process, if one can be had."""
+        return ForkedSave.begin(lambda: self._contents(state()), self.path)
+
+    def _contents(self, state: dict[str, Any]) -> dict[str, Any]:
+        return {"format": FORMAT, "settings": self._settings, **state}
 
     def _lock(self, file: TextIO) -> None:
         if os.name != "posix":

@@ -1,6 +1,7 @@
 """Events, as JSON Lines and in words."""
 
 import json
+import math
 import time
 from typing import Any
 
@@ -13,12 +14,14 @@ def event(kind: str, /, **details: Any) -> Event:
     return {"event": kind, "time": stamp(time.time()), "sensor": None, **details}
 
 
-def of_sensor(key: str | None, events: list[Event]) -> list[Event]:
-    """A monitor's events, with its name. One that has no time is of now."""
+def of_sensor(key: str | None, events: list[Event], present: float) -> list[Event]:
+    """A monitor's events, with its name.
+
+    One that has no time is of the feed's `present`, or of now if the feed has no stamps.
+    """
+    now = time.time() if math.isnan(present) else float(present)
     return [
-        {"event": None, "time": None, "sensor": key}
-        | one
-        | {"time": one["time"] or stamp(time.time())}
+        {"event": None, "time": None, "sensor": key} | one | {"time": one["time"] or stamp(now)}
         for one in events
     ]
 

@@ -1,15 +1,17 @@
 """All the sensors of a feed."""
 
-import math
 import time
 from collections import Counter
+from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
-from streamkde.feeds.parsing.records import EXAMPLES_KEPT, Record, Tally, excerpt
+from streamkde.feeds.parsing.records import EXAMPLES_KEPT, Floats, Rows, Tally, excerpt
 from streamkde.watch import version_1
 from streamkde.watch.events import Event, event, of_sensor
 from streamkde.watch.silence import Silence
 from streamkde.watch.starts import Starts
+from streamkde.watch.turns import Turn, Turns
 
 LONGEST_KEY = 1000
 
@@ -43,6 +45,11 @@ class Fleet:
         }
         return {"sensors": sensors, "silence": self.silence.state(), "counts": dict(self.counts)}
 
+    @property
+    def size(self) -> int:
+        """The columns of all its sensors."""
+        return sum(len(monitor.columns) for monitor in self.sensors.values())
+
     def restore(self, state: dict[str, Any]) -> None:
         """The rules may have been edited since."""
         if state.get("format") == version_1.FORMAT:
@@ -57,40 +64,63 @@ class Fleet:
         self.counts = Counter(state["counts"])
         self._expect_baseline()
 
-    def take(self, records: list[Record], arrival: float) -> list[Event]:
-        """The events of some records, in their order, however the feed is cut into lists."""
-        found: list[Event] = []
-        sensors, silence, heard_at, now = self.sensors, self.silence, self.heard_at, time.time()
-        readings = 0
-        for values, stamp, _, key in records:
-            monitor = sensors.get(key) or self._admit(key, values)
-            if monitor is None:
-                continue
+    def take(self, rows: Rows, arrival: float) -> list[Event]:
+        """The events of some rows, in their order, however the feed is cut into lists."""
+        return [event for turns in Turns.of(rows) for event in self._take(turns, arrival)]
+
+    def _take(self, turns: Turns, arrival: float) -> list[Event]:
+        def admit(key: str | None, row: int) -> None:
+            if not (self._starts.rules.ignores(key) or self._objection(key)):
+                self._add(key, self._starts.monitor(key, turns.columns(row)))
+
+        # A sensor that is found to be behind at some row waits just after that row.
+        waits: dict[str | None, list[Turn]] = {}
+        behind = self.silence.hear(turns.keys.names, turns.keys.codes, turns.stamps, admit)
+        for place, (row, key, seconds) in enumerate(behind, 1):
+            waits.setdefault(key, []).append((row + place / (len(behind) + 1), None, seconds))
+        found: list[tuple[float, Event]] = []
+        now = time.time()
+        for key, count, own in turns.by_sensor():
+            if key in self.sensors:
+                self.heard_at[key] = now
+                self.counts["readings"] += count
+                own = sorted([*own, *waits.pop(key)]) if key in waits else own
+                found += self._follow(key, own, arrival, turns.stamps)
+            elif not self._starts.rules.ignores(key):
+                self._malformed(count, [self._objection(key)] * min(count, EXAMPLES_KEPT))
+        for key, own in waits.items():
+            found += self._follow(key, own, arrival, turns.stamps)
+        return [event for _, event in sorted(found, key=itemgetter(0))]
+
+    def _follow(
+        self, key: str | None, turns: Iterable[Turn], arrival: float, stamps: Floats
+    ) -> list[tuple[float, Event]]:
+        """One sensor's events, each with its row. A turn without readings is a wait."""
+        found = []
+        monitor, listened = self.sensors[key], self.silence.listened
+        update = monitor.update
+        for row, values, seconds in turns:
             try:
-                if stamp is None:
-                    events = monitor._update_on_arrival(values, arrival, silence.listened)
+                if values is None:
+                    events = monitor._wait(seconds)
+                elif seconds is None:
+                    events = monitor._update_on_arrival(values, arrival, listened)
                 else:
-                    events = monitor.update(values, stamp)
-                readings += 1
-                if events:
-                    found += of_sensor(key, events)
+                    events = update(values, seconds)
             except ValueError as error:
+                self.counts["readings"] -= 1
                 self._malformed(1, [f"{key}: {error}" if key else str(error)])
-            heard_at[key] = now
-            if silence.hear(key):
-                found += self._wait(silence.sweep(sensors))
-        self.counts["readings"] += readings
+                continue
+            if events:
+                found += [(row, one) for one in of_sensor(key, events, stamps[int(row)])]
         return found
 
     def overdue(self) -> list[Event]:
         """`silent`, for those that have been unheard for too long by the wall clock."""
-        return self._wait(self.silence.by_the_clock())
-
-    def _wait(self, unheard: dict[str | None, float]) -> list[Event]:
         found = []
-        for key, seconds in unheard.items():
+        for key, seconds in self.silence.by_the_clock().items():
             if events := self.sensors[key]._wait(seconds):
-                found += of_sensor(key, events)
+                found += of_sensor(key, events, self.silence.present)
         return found
 
     def finish(self) -> list[Event]:
@@ -98,25 +128,13 @@ class Fleet:
         found = []
         for key, monitor in self.sensors.items():
             missed = self.silence.hearings[key].missed
-            found += of_sensor(
-                key, monitor.flush() if monitor.n_seen else monitor._wait(missed, True)
-            )
+            events = monitor.flush() if monitor.n_seen else monitor._wait(missed, True)
+            found += of_sensor(key, events, self.silence.present)
         return found
 
-    def count_faults(self, tally: Tally, records: list[Record]) -> None:
-        """A bad cell is a NaN of these records, and no fault where a rule ignores it."""
-        bad, rules = tally.bad, self._starts.rules
-        if bad and rules.entries:
-            blank = Counter(
-                (r.key, c) for r in records for c in bad if math.isnan(r.values.get(c, math.nan))
-            )
-            for (key, column), count in blank.items():
-                bad = bad - Counter({column: count * rules.ignores_cell(key, column)})
-        cells = [
-            text for text in map(str, tally.first_bad) if any(f" in {c!r} " in text for c in bad)
-        ]
-        examples = [*map(str, tally.first_skipped), *cells] or [f"a cell of {name}" for name in bad]
-        self._malformed(tally.skipped + bad.total(), examples)
+    def count_faults(self, tally: Tally) -> None:
+        examples = list(map(str, tally.first_skipped + tally.first_bad))
+        self._malformed(tally.skipped + tally.bad.total(), examples)
 
     def check_rules(self) -> None:
         """At the end of a log, when every sensor has had its turn."""
@@ -144,17 +162,12 @@ class Fleet:
         self._unreported += count
         self._examples += [text[:300] for text in examples[: EXAMPLES_KEPT - len(self._examples)]]
 
-    def _admit(self, key: str | None, values: dict[str, float]) -> Any:
+    def _objection(self, key: str | None) -> str:
+        """Why a new sensor cannot be watched; empty if it can."""
         if key is None and self._by is not None:
-            reason = f"a reading has no {self._by!r} to name its sensor"
-        elif self._starts.rules.ignores(key):
-            return None
-        elif len(key or "") > LONGEST_KEY:
-            reason = f"the name {excerpt(key)} has more than {LONGEST_KEY:,} characters"
-        elif len(self.sensors) >= self._most_sensors:
-            reason = f"{excerpt(key)} is not watched: --max-sensors is {self._most_sensors:,}"
-        else:
-            self._add(key, self._starts.monitor(key, values))
-            return self.sensors[key]
-        self._malformed(1, [reason])
-        return None
+            return f"a reading has no {self._by!r} to name its sensor"
+        if len(key or "") > LONGEST_KEY:
+            return f"the name {excerpt(key)} has more than {LONGEST_KEY:,} characters"
+        if len(self.sensors) >= self._most_sensors:
+            return f"{excerpt(key)} is not watched: --max-sensors is {self._most_sensors:,}"
+        return ""

@@ -11,12 +11,14 @@ from streamkde.feeds.live.feed import Feed
 from streamkde.watch.checkpoint import CheckpointFile
 from streamkde.watch.events import Event, event
 from streamkde.watch.fleet import Fleet
+from streamkde.watch.forked_save import ForkedSave
 from streamkde.watch.outputs.group import OutputGroup
 
 _POLL_SECONDS = 0.1
 _REFRESH_SECONDS = 0.25
 _MALFORMED_REPORT_SECONDS = 5.0
 _MOST_LINES_TOLD = 20
+_MOST_COLUMNS_SAVED_IN_A_PAUSE = 200
 # After a signal: how long a reader may take nothing, and how long it may put off the checkpoint.
 _STALL_SECONDS = 2.0
 _SLOW_READER_SECONDS = 5.0
@@ -47,6 +49,8 @@ class Watch:
         self._refreshing = Timer(_REFRESH_SECONDS)
         self._reporting = Timer(_MALFORMED_REPORT_SECONDS)
         self._saved_mark: Any = None
+        self._saving_mark: Any = None
+        self._forked: ForkedSave | None = None
         self.unwritten: list[Event] = []
         self.stopped = self.has_lost_events = False
         # The seconds for which a stopped watch will still wait for its reader.
@@ -66,6 +70,7 @@ class Watch:
                 cleanup.callback(signal.signal, number, signal.signal(number, self._stop))
             cleanup.callback(self._output.close)
             self._start(cleanup)
+            cleanup.callback(self._abandon_saving)
             # Before the feed is read, so that a broker's session is never one that nobody knows.
             self._save()
             # The collector would otherwise walk every imported module once for each batch.
@@ -115,15 +120,15 @@ class Watch:
         if not feed.ended:
             records += feed.reader.release()
         now, connected = time.monotonic(), feed.connected
-        if connected:
-            # A watch that was cut off or held up has not been listening: no sensor is to blame.
+        if connected and not feed.is_behind:
+            # One that is cut off, held up or in a backlog is not listening: no sensor is to blame.
             fleet.silence.listened += min(now - self._polled_at, 5 * _POLL_SECONDS)
         self._polled_at = now
         self._remark(feed.notes)
         if connected != self._connected and not self.stopped:
             self._connected = connected
             self._emit([event("reconnected" if connected else "disconnected")])
-        fleet.count_faults(feed.reader.take_tally(), records)
+        fleet.count_faults(feed.reader.take_tally())
         self._emit(fleet.take(records, feed.arrival))
         self._remark(fleet.notes)
         if self._reporting.due and (report := fleet.report_malformed()):
@@ -134,8 +139,8 @@ class Watch:
             self._tell_how_it_is_read()
             self._output.refresh()
             self._refreshing.restart()
-        if self._saving.due and not self.stopped:
-            self._save()
+        if not self.stopped:
+            self._save_when_due()
 
     def _tell_how_it_is_read(self) -> None:
         """A feed may never end, so this is said as it becomes known."""
@@ -185,24 +190,48 @@ class Watch:
             output.refresh()
             if self.stopped:
                 self._patience -= time.monotonic() - started
-            elif self._saving.due:
-                self._save()
+            else:
+                self._save_when_due()
 
-    def _save(self) -> None:
-        if self._checkpoint:
-            position = self._feed.position()
-            if self._mark(position) != self._saved_mark:
-                self._emit(self._fleet.report_malformed())
-                self._output.sync()
-                # Before the outboxes are copied, as their threads go on meanwhile.
-                mark, outboxes = self._mark(position), self._output.state()
-                extras = {"feed": position, "unwritten": self.unwritten, "outboxes": outboxes}
+    def _save_when_due(self) -> None:
+        if self._forked and self._forked.is_over():
+            forked, self._forked = self._forked, None
+            if forked.put_in_place():
+                self._commit()
+            else:
+                # Here it succeeds after all, or raises what is wrong.
+                self._save()
+        elif self._checkpoint and self._saving.due and not self._forked:
+            self._save(aside=self._fleet.size > _MOST_COLUMNS_SAVED_IN_A_PAUSE)
+
+    def _save(self, aside: bool = False) -> None:
+        if not self._checkpoint:
+            return
+        self._abandon_saving()
+        position = self._feed.position()
+        if self._mark(position) != self._saved_mark:
+            self._emit(self._fleet.report_malformed())
+            self._output.sync()
+            # Before the outboxes are copied, as their threads go on meanwhile.
+            self._saving_mark, outboxes = self._mark(position), self._output.state()
+            extras = {"feed": position, "unwritten": self.unwritten, "outboxes": outboxes}
+            if aside:
+                self._forked = self._checkpoint.save_aside(lambda: self._fleet.state() | extras)
+            if not self._forked:
                 self._checkpoint.save(self._fleet.state() | extras)
-                self._saved_mark = mark
-                self._feed.commit()
-            elif self._feed.ended:
-                self._feed.commit()
+                self._commit()
+        elif self._feed.ended:
+            self._feed.commit()
         self._saving.restart()
+
+    def _commit(self) -> None:
+        self._saved_mark = self._saving_mark
+        self._feed.commit()
+
+    def _abandon_saving(self) -> None:
+        if self._forked:
+            self._forked.abandon()
+            self._forked = None
 
     def _mark(self, position: dict[str, Any]) -> Any:
         """What changes whenever there is something new to save."""

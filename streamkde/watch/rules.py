@@ -2,13 +2,14 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from streamkde.models.monitor.rules import ColumnRule, is_ignored, matches
 
 _PATTERNS = ("sensor", "column")
+_MOST_KEYS_REMEMBERED, _LONGEST_KEY_REMEMBERED = 100_000, 200
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,22 @@ class Rules:
     """Where several set the same thing, the later wins."""
 
     entries: tuple[dict[str, Any], ...] = ()
+    # A sensor that is ignored has no monitor, and so is asked about at each reading.
+    _ignored: dict[str | None, bool] = field(default_factory=dict, compare=False)
 
     def _about(self, key: str | None) -> list[dict[str, Any]]:
         return [rule for rule in self.entries if matches(rule.get("sensor", "*"), key or "")]
 
     def ignores(self, key: str | None) -> bool:
+        if (known := self._ignored.get(key)) is None:
+            if len(self._ignored) >= _MOST_KEYS_REMEMBERED:
+                self._ignored.clear()
+            known = self._is_wholly_ignored(key)
+            if len(key or "") <= _LONGEST_KEY_REMEMBERED:
+                self._ignored[key] = known
+        return known
+
+    def _is_wholly_ignored(self, key: str | None) -> bool:
         said = [rule for rule in self._about(key) if "ignore" in rule]
         whole = [i for i, rule in enumerate(said) if rule.get("column", "*") == "*"]
         return bool(whole) and all(rule["ignore"] for rule in said[whole[-1] :])

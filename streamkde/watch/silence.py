@@ -1,84 +1,134 @@
-"""How long each sensor has gone unheard, by the wall clock or by the stamps of the others."""
+"""How long each sensor has gone unheard, by the wall clock or by the stamps of the others.
 
-from dataclasses import astuple, dataclass
-from statistics import median_low
+This looks at every row in the feed's order, which is why it is compiled.
+"""
+
+from __future__ import annotations
+
 from typing import Any
 
+import cython
+from cython.cimports.libc.math import NAN
+
+from streamkde._core.base.c_types import Flag, Index, Input, IntVector
+from streamkde._core.base.exported import State, export_fields, restore_fields
+
 # So many rows of one sensor in a row may be a block of an export that is sorted by sensor.
-_BLOCK = 8
+BLOCK = cython.declare(cython.Py_ssize_t, 8)
+SAVED = {
+    name: name for name in ("heard", "runs", "run", "since_sweep", "stamp", "swept_stamp", "missed")
+}
 
 
-@dataclass(slots=True)
+@cython.final
+@cython.cclass
 class Hearing:
     heard: float  # the listening time at the last reading
-    runs: int = 0  # of its rows, between those of others
-    run: int = 0  # the length of the last
-    since_sweep: bool = False
-    swept_stamp: float | None = None
-    missed: float = 0.0  # how far the others' stamps have moved on without it
+    runs: Index  # of its rows, between those of others
+    run: Index  # the length of the last
+    since_sweep: Flag
+    stamp: float
+    swept_stamp: float
+    missed: float  # how far the others' stamps have moved on without it
+
+    def __init__(self, heard: float, runs: Index = 0) -> None:
+        self.heard, self.runs, self.stamp, self.swept_stamp = heard, runs, NAN, NAN
+
+    def export(self) -> State:
+        return export_fields(self, SAVED)
 
 
+@cython.final
+@cython.cclass
 class Silence:
-    """`listened` is the seconds for which the feed has been open, over all runs."""
+    hearings: dict[Any, Hearing]
+    listened: float  # the seconds for which the feed has been open, over all runs
+    until_sweep: Index
+    last: Hearing | None
 
     def __init__(self) -> None:
-        self.hearings: dict[str | None, Hearing] = {}
-        self.listened = 0.0
-        self._until_sweep = 0
-        self._last: Hearing | None = None
+        self.hearings = {}
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {
-            "hearings": {key: astuple(hearing) for key, hearing in self.hearings.items()},
-            "last": [key for key, hearing in self.hearings.items() if hearing is self._last],
+            "hearings": {key: hearing.export() for key, hearing in self.hearings.items()},
+            "last": [key for key, hearing in self.hearings.items() if hearing is self.last],
             "listened": self.listened,
-            "until_sweep": self._until_sweep,
+            "until_sweep": self.until_sweep,
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.hearings = {key: Hearing(*fields) for key, fields in state["hearings"].items()}
-        self._last = self.hearings[state["last"][0]] if state["last"] else None
-        self.listened, self._until_sweep = state["listened"], state["until_sweep"]
+    def restore(self, state: State) -> None:
+        self.hearings = {key: Hearing(0.0) for key in state["hearings"]}
+        for key, saved in state["hearings"].items():
+            restore_fields(self.hearings[key], SAVED, saved)
+        self.last = self.hearings[state["last"][0]] if state["last"] else None
+        self.listened, self.until_sweep = state["listened"], state["until_sweep"]
 
-    def expect(self, key: str | None) -> None:
+    def expect(self, key: Any) -> None:
         self.hearings[key] = Hearing(self.listened)
 
-    def hear(self, key: str | None) -> bool:
-        """Note a reading, in the feed's order, and say whether a sweep is due."""
-        hearing = self.hearings[key]
-        if hearing is not self._last:
-            self._last, hearing.runs, hearing.run = hearing, hearing.runs + 1, 0
-        hearing.heard, hearing.since_sweep = self.listened, True
-        hearing.run += 1
-        self._until_sweep -= 1
-        return self._until_sweep <= 0
+    @property
+    def present(self) -> float:
+        """The stamp of the last row, or NaN."""
+        return NAN if self.last is None else self.last.stamp
 
-    def by_the_clock(self) -> dict[str | None, float]:
+    def hear(self, keys: list[Any], codes: IntVector, stamps: Input, admit: Any) -> list[Any]:
+        """Note some rows, of `keys[code]`. `admit(key, row)` is called at a stranger's first.
+
+        It gives `(row, key, seconds)` for each sensor that the others had left behind by a row.
+        """
+        known: list[Any] = [self.hearings.get(key) for key in keys]
+        behind: list[Any] = []
+        row: Index
+        for row in range(codes.shape[0]):
+            found = known[codes[row]]
+            if found is None:
+                admit(keys[codes[row]], row)
+                found = known[codes[row]] = self.hearings.get(keys[codes[row]], False)
+            if found is False:
+                continue
+            hearing: Hearing = found
+            if hearing is not self.last:
+                self.last, hearing.runs, hearing.run = hearing, hearing.runs + 1, 0
+            hearing.heard, hearing.stamp, hearing.since_sweep = self.listened, stamps[row], True
+            hearing.run += 1
+            self.until_sweep -= 1
+            if self.until_sweep <= 0:
+                self.sweep(row, behind)
+        return behind
+
+    def by_the_clock(self) -> dict[Any, float]:
         return {key: self.listened - hearing.heard for key, hearing in self.hearings.items()}
 
-    def sweep(self, monitors: dict[str | None, Any]) -> dict[str | None, float]:
-        """How far the stamps of the others have left some behind, as in a backlog or an old log.
+    @cython.cfunc
+    def sweep(self, row: Index, behind: list[Any]) -> None:
+        """Find those whom the stamps of the others have left, as in a backlog or an old log.
 
         Time is taken to move by the median step of the sensors heard, so clocks need not agree.
         """
-        self._until_sweep = 2 * len(self.hearings) + 16
-        steps, unheard = [], {}
-        heard = [hearing for hearing in self.hearings.values() if hearing.since_sweep]
+        self.until_sweep = 2 * len(self.hearings) + 16
+        steps: list[float] = []
+        unheard: list[Any] = []
+        long_runs: Index = 0
+        hearing: Hearing
         for key, hearing in self.hearings.items():
             if not hearing.since_sweep:
-                unheard[key], hearing.swept_stamp = hearing, None
-            elif (stamp := monitors[key].last_time) is not None:
-                if hearing.swept_stamp is not None:
-                    steps.append(stamp - hearing.swept_stamp)
-                hearing.swept_stamp, hearing.missed = stamp, 0.0
+                unheard.append(key)
+                hearing.swept_stamp = NAN
+                continue
+            long_runs += hearing.run >= BLOCK
+            if hearing.stamp == hearing.stamp:
+                if hearing.swept_stamp == hearing.swept_stamp:
+                    steps.append(hearing.stamp - hearing.swept_stamp)
+                hearing.swept_stamp, hearing.missed = hearing.stamp, 0.0
             hearing.since_sweep = False
         if not (steps and unheard):
-            return {}
-        step = max(median_low(steps), 0.0)
-        in_blocks = 2 * sum(hearing.run >= _BLOCK for hearing in heard) >= len(heard)
-        behind = {}
-        for key, hearing in unheard.items():
+            return
+        step: float = max(sorted(steps)[(len(steps) - 1) // 2], 0.0)
+        in_blocks: Flag = 2 * long_runs >= len(self.hearings) - len(unheard)
+        for key in unheard:
+            hearing = self.hearings[key]
             # Where rows come in blocks, the others may only be going over the same times again.
-            if not in_blocks or (hearing.runs > 1 and hearing.run < _BLOCK):
-                behind[key] = hearing.missed = hearing.missed + step
-        return behind
+            if not in_blocks or (hearing.runs > 1 and hearing.run < BLOCK):
+                hearing.missed += step
+                behind.append((row, key, hearing.missed))

@@ -34,6 +34,8 @@ class Starts:
     rules: Rules = field(default_factory=Rules)
     fitted: Any = None
     baselines: dict[str | None, Any] = field(default_factory=dict)
+    # The names of the baseline's columns, which the feed's are to be spelled like.
+    spellings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     _from_models: dict[Any, Any] = field(default_factory=dict)
 
@@ -60,6 +62,7 @@ class Starts:
                     if key not in self.baselines:
                         self.baselines[key] = self.fresh(key)
                     self.baselines[key].learn_many(part.values, part.times)
+        self.spellings = log.columns
         for key, monitor in self.baselines.items():
             monitor.freeze()
             monitor._start_anew()

@@ -1,6 +1,5 @@
 """A checkpoint of version 1, whose sensors had detectors, restated with monitors."""
 
-from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ def restated(saved: dict[str, Any], starts: Starts) -> dict[str, Any]:
             for key, sensor in sensors.items()
         },
         "silence": silence
-        | {"last": [], "hearings": {key: astuple(Hearing(pulses[key][2], 2)) for key in sensors}},
+        | {"last": [], "hearings": {key: Hearing(pulses[key][2], 2).export() for key in sensors}},
     }
 
 

@@ -75,7 +75,7 @@ class LiveView(Output):
         )
         rows = ((key, name, one) for key in shown for name, one in sensors[key].status().items())
         series = list(islice(rows, room))
-        hidden = sum(len(monitor.columns) for monitor in sensors.values()) - len(series)
+        hidden = self._fleet.size - len(series)
         table = Table(
             Column("sensor", no_wrap=True, max_width=max(self._console.width - width - 50, 8)),
             Column("state", no_wrap=True),

@@ -9,6 +9,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from streamkde.feeds import LogError, read_log
+from tests.feeds.readers import from_backlog, from_file
 
 A, B = "2024-03-13 10:00:00", "2024-03-14 11:30:00"
 TIMES = [1710324000.0, 1710415800.0]
@@ -131,3 +132,19 @@ def test_the_digits_of_a_clock_are_no_count():
     with pytest.raises(LogError, match="--time-format"):
         log_of(text, time=True)
     assert [r.time for r in log_of(text, time=True, time_format="%H%M%S")] == [32398, 32399, 32400]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"at": ",}", "x": 1,}\n{"at": "b", "x": 2, }\n',
+        '{"at": ",}", "x": 1, "tags": ["a",],},\n{"at": "b", "x": 2}\n',
+        '[{"at": ",}", "x": 1},\n{"at": "b", "x": 2,},]',
+        '[\n {\n  "at": ",}",\n  "x": 1,\n },\n {\n  "at": "b",\n  "x": 2,\n },\n]\n',
+    ],
+)
+@pytest.mark.parametrize("read", [from_file, from_backlog])
+def test_a_comma_before_a_closing_bracket_loses_no_row(text, read):
+    records, log = read(text.encode(), by="at")
+    assert [(r.key, r.values["x"]) for r in records] == [(",}", 1), ("b", 2)]
+    assert log.tally.skipped == 0

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 import streamkde as sk
 from streamkde.cli import main
+from streamkde.watch import loop
 
 WATCH = [sys.executable, "-m", "streamkde", "watch"]
 
@@ -70,7 +71,9 @@ class Process(Transcript, subprocess.Popen):
 class Fork(Transcript):
     """As `Process`, but forked from one that has done the imports. Streams are given as paths."""
 
-    def __init__(self, folder, *arguments, stdin=os.devnull, stdout=None, stderr=None, room=None):
+    def __init__(
+        self, folder, *arguments, stdin=os.devnull, stdout=None, stderr=None, room=None, aside=False
+    ):
         self.out, self.err = folder / "out.jsonl", folder / "err.txt"
         self.out.touch()
         self.err.write_text("")
@@ -79,7 +82,7 @@ class Fork(Transcript):
             [__name__, "streamkde.watch.loop", "streamkde.models.monitor.monitor"]
         )
         streams = stdin, stdout or self.out, stderr or self.err
-        self._process = context.Process(target=_watch, args=(arguments, streams, room))
+        self._process = context.Process(target=_watch, args=(arguments, streams, room, aside))
         self._process.start()
         self.terminate, self.kill = self._process.terminate, self._process.kill
 
@@ -105,8 +108,10 @@ class Fork(Transcript):
         self.wait()
 
 
-def _watch(arguments, streams, room):
+def _watch(arguments, streams, room, aside):
     sys.stdin, sys.stdout, sys.stderr = map(open, streams, "raa")
+    if aside:
+        loop._MOST_COLUMNS_SAVED_IN_A_PAUSE = 0
     if room:
         # To its writer, a file at this limit is as on a full disk.
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

@@ -147,3 +147,25 @@ def test_the_bad_cells_of_an_ignored_sensor_are_not_malformed():
     Path("rules.toml").write_text(RULES)
     reports = events_of(invoke("log.csv", "--by=id", "--rules=rules.toml").stdout, "malformed")
     assert reports[-1]["total"] == 1
+
+
+def test_a_baseline_fits_columns_that_are_spelled_in_another_case():
+    write_log("healthy.csv", {"a": normal(500, 80)})
+    Path("log.csv").write_text("Time,ID, TEMP \n1800000000,a,120\n")
+    result = invoke("log.csv", "--by=id", "--baseline=healthy.csv")
+    assert outline(result) == [("alarm_start", "a", 1)] and "lacks" not in result.stderr
+
+
+@pytest.mark.parametrize("others", ["a", "ac"])
+def test_a_sensor_that_never_reports_is_silent_at_a_time_of_the_log(others):
+    write_log("healthy.csv", {"a": normal(300), "b": normal(300)})
+    write_log("log.csv", {key: normal(300) for key in others})
+    (silent,) = events_of(invoke("log.csv", "--by=id", "--baseline=healthy.csv").stdout, "silent")
+    assert "2023-11-14T22:15" <= silent["time"] <= "2023-11-15T03:12:20.000Z"
+
+
+def test_a_bad_cell_counts_although_an_ignored_sensor_has_blanks_in_its_column():
+    write_log("log.csv", {"a": [1] * 50 + ["oops"], "test-1": [""] * 50 + ["hmm"]})
+    Path("rules.toml").write_text(RULES)
+    (report,) = events_of(invoke("log.csv", "--by=id", "--rules=rules.toml").stdout, "malformed")
+    assert report["examples"] == ["log.csv, line 102: 'oops' in 'temp' is no number"]

@@ -4,6 +4,7 @@ import random
 import shutil
 import time
 from contextlib import ExitStack
+from itertools import cycle
 
 import pytest
 
@@ -15,10 +16,12 @@ KILLS = 20
 
 @pytest.fixture
 def start(tmp_path):
+    """Every other watch saves in a forked copy, as that of a large fleet does."""
+    aside = cycle([False, True])
     with ExitStack() as started:
         often = [f"--checkpoint={tmp_path}/c.skde", "--checkpoint-every=30ms"]
         yield lambda *arguments: started.enter_context(
-            Fork(tmp_path, *arguments, *often, f"--output={tmp_path}/events")
+            Fork(tmp_path, *arguments, *often, f"--output={tmp_path}/events", aside=next(aside))
         )
 
 

@@ -10,10 +10,11 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import NAN, fabs, isinf
 
-from streamkde._core.base.c_types import Flag
+from streamkde._core.base.c_types import Flag, Index, Input
 
 # Up to here the difference of two readings is finite.
 LARGEST_READING = cython.declare(cython.double, 1e307)
+DOUBLE = np.dtype(np.float64)
 # Squares of weights, times the gain of a half-life, must stay within a double.
 LARGEST_WEIGHT = cython.declare(cython.double, 1e60)
 
@@ -87,8 +88,25 @@ def for_reading(array: Any) -> Any:
     return (array if array.flags.aligned else array.copy()).ravel()
 
 
+@cython.cfunc
+def _is_short_and_clean(values: Any) -> Flag:
+    """For a few readings, NumPy's calls would cost far more than this loop."""
+    if type(values) is not np.ndarray or values.dtype is not DOUBLE or values.ndim != 1:
+        return False
+    if len(values) > 1000 or not (values.flags.c_contiguous and values.flags.aligned):
+        return False
+    readings: Input = values
+    i: Index
+    for i in range(readings.shape[0]):  # noqa: SIM110
+        if not fabs(readings[i]) <= LARGEST_READING:
+            return False
+    return True
+
+
 def reading_array(values: Any, role: str) -> tuple[Any, bool]:
     """One-dimensional readings with NaN for the missing ones, and whether none is missing."""
+    if _is_short_and_clean(values):
+        return values, True
     if isinstance(values, Mapping):
         raise TypeError(f"{role} must be a sequence of numbers, not a mapping")
     array = number_array(values, role)

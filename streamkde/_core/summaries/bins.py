@@ -91,9 +91,11 @@ class Bins(Sample):
                 mean = mean if self.edge(mean) == edge else edge
                 cells[OFFSET, i] += cells[ANCHOR, i] - mean
                 cells[ANCHOR, i] = mean
-        state = {
-            key: row for key, row in zip(COLUMNS, cells, strict=True) if key in NEEDED or row.any()
-        }
+        state = {"values": cells[ANCHOR]}
+        line: Index
+        for line in range(OFFSET, COUNT + 1):
+            if line in (WEIGHT, COUNT) or np.count_nonzero(cells[line]):
+                state[COLUMNS[line]] = cells[line]
         if self.zones is not None:
             state["zones"] = self.zones.export() | {"plain": self.plain_low}
         return state | {"width": self.width}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any
 
 import cython
@@ -16,12 +17,12 @@ from streamkde._core.base.exported import (
 from streamkde._core.base.state import Stateful
 from streamkde._core.base.vectors import add_up, dot
 
-EXPORTED = ("count", "weight", "mean", "residue", "squares", "shrink", "subtracted")
+EXPORTED = attrgetter("count", "weight", "mean", "residue", "squares", "shrink", "subtracted")
 
 
 def export_moments(several: list[Moments]) -> Any:
     """A line of seven numbers for each."""
-    return np.array([[getattr(one, name) for name in EXPORTED] for one in several]).reshape(-1, 7)
+    return np.array(list(map(EXPORTED, several)), np.float64).reshape(-1, 7)
 
 
 def restore_moments(several: list[Moments], table: Any) -> None:

@@ -204,7 +204,7 @@ def _numbers(column: Any, numbers: NumberReader) -> Floats | None:
         odd = values[np.isin(values, list(numbers.fills)) | (abs(values) >= ABSURD)]
         for value in odd[:1].tolist():
             numbers.notice(value)
-    numbers.switch &= not largest > 1
+    numbers.switch = numbers.switch and bool(np.isin(values[values == values], (0, 1)).all())
     return values
 
 

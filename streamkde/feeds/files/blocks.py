@@ -50,12 +50,18 @@ class Blocks:
             yield block.split("\n")
 
 
-def _checked(block: str) -> str:
+def has_long_line(text: str) -> bool:
     start = 0
-    while len(block) - start > MAX_LINE_LENGTH:
-        start = block.rfind("\n", start, start + MAX_LINE_LENGTH + 1) + 1
+    while len(text) - start > MAX_LINE_LENGTH:
+        start = text.rfind("\n", start, start + MAX_LINE_LENGTH + 1) + 1
         if not start:
-            raise LogError(f"a line is {TOO_LONG}")
+            return True
+    return False
+
+
+def _checked(block: str) -> str:
+    if has_long_line(block):
+        raise LogError(f"a line is {TOO_LONG}")
     return block
 
 

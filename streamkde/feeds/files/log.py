@@ -19,11 +19,13 @@ import numpy as np
 
 from streamkde.feeds.files import packing
 from streamkde.feeds.files.blocks import Blocks, text_of
-from streamkde.feeds.files.csv_log import CsvLog
-from streamkde.feeds.files.json_log import JsonLog, as_lines, is_document
+from streamkde.feeds.files.json_documents import as_lines, is_document
+from streamkde.feeds.files.text_log import TextLog
 from streamkde.feeds.parsing.account import Account
+from streamkde.feeds.parsing.delimited import DelimitedRows
 from streamkde.feeds.parsing.interpretation import Interpretation
-from streamkde.feeds.parsing.json_rows import is_json
+from streamkde.feeds.parsing.json_rows import JsonRows, is_json
+from streamkde.feeds.parsing.layout import find_layout
 from streamkde.feeds.parsing.options import (
     MAX_KEYS,
     DateOrderError,
@@ -33,7 +35,7 @@ from streamkde.feeds.parsing.options import (
     Request,
 )
 from streamkde.feeds.parsing.paths import is_hidden, why_no_log
-from streamkde.feeds.parsing.records import Batch, Record, Tally
+from streamkde.feeds.parsing.records import Batch, Record, Tally, excerpt
 
 
 class Frame(Protocol):
@@ -239,9 +241,11 @@ class Log:
             raise NoReadings("the log is empty")
         lines, meaning = blocks.head.split("\n"), self._interpretation(request)
         if is_json(lines):
-            return self._accept(JsonLog(blocks, lines, meaning), meaning)
-        request = replace(request, delimiter=delimiter or request.delimiter)
-        return self._accept(CsvLog(blocks, lines, meaning, request), meaning)
+            return self._accept(TextLog(blocks, lines, JsonRows(meaning)), meaning)
+        layout = find_layout(lines, replace(request, delimiter=delimiter or request.delimiter))
+        if layout is None:
+            raise NoReadings(f"found no rows with numbers; the log starts {excerpt(lines[0])}")
+        return self._accept(TextLog(blocks, lines, DelimitedRows(meaning, layout)), meaning)
 
     def _first_sheet(
         self, archive: ZipFile, file: IO[bytes], request: Request, held: ExitStack
@@ -325,6 +329,7 @@ def read_log(source: Source, **options: Unpack[LogOptions]) -> Log:
 
     - `columns`: the readings. By default, every column of numbers with no other role.
     - `exclude`: columns to leave out.
+    - `spellings`: the names to give to columns that differ from them only in case or spaces.
     - `time`: a column, the columns of a split date and clock, or True to find them.
     - `timezone`, `time_format`: an IANA zone for stamps without one; a strptime pattern or a unit.
     - `label`, `by`: columns to read as text. `by` takes several, and `file` or a path's `key=`.

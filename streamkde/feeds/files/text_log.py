@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from itertools import chain
 
 from streamkde.feeds.files.blocks import Blocks
+from streamkde.feeds.files.clean_blocks import CleanBlocks
 from streamkde.feeds.parsing.interpretation import Interpretation
 from streamkde.feeds.parsing.options import SAMPLE_ROWS
 from streamkde.feeds.parsing.records import Batch, Record
 from streamkde.feeds.parsing.text_rows import TextRows
 
-# Below this many characters pyarrow saves too little to try.
-SMALLEST_FAST_BLOCK = 1 << 15
 _TAIL_SIZE = 1 << 13
 
 
@@ -35,6 +34,7 @@ class TextLog:
         self._body, self._line = "\n".join(body), rows.start + 1
         self._queue: list[str] = []
         self._unused: list[str] = []
+        self._clean = CleanBlocks(lambda: None if self._unused else rows)
         sample = body[: len(body) - rows.footer_length(body)] if blocks.whole else body
         self._meaning.expects_more = not blocks.whole
         if blocks.whole and len(sample) <= SAMPLE_ROWS:
@@ -42,10 +42,6 @@ class TextLog:
         else:
             rows.settle(sample, True, blocks.look_ahead())
         rows.review(sample)
-
-    def _read_fast(self, block: str) -> Batch | None:
-        """The block's batch if every line of it is a clean row."""
-        raise NotImplementedError
 
     def batches(self) -> Iterator[Batch]:
         # The first rows go one by one, which sets the timeline going.
@@ -70,19 +66,14 @@ class TextLog:
         self._rows.skip_footer(lines[end:], self._line)
 
     def _read(self, block: str) -> Iterator[Batch]:
-        is_fast = len(block) >= SMALLEST_FAST_BLOCK and not self._unused
-        if (batch := self._read_fast(block) if is_fast else None) is not None:
-            self._line += len(batch)
-            yield batch
-        elif len(block) > 2 * SMALLEST_FAST_BLOCK and (
-            cut := block.rfind("\n", 0, len(block) // 2) + 1
-        ):
-            # Halving keeps one bad cell from slowing all the rows around it.
-            self._queue.insert(0, block[cut:])
-            yield from self._read(block[:cut])
-            yield from self._read(self._queue.pop(0))
-        else:
-            yield from self._carefully(block.split("\n")[:-1], False)
+        later = self._queue
+        for piece, end in self._clean.split(block):
+            if isinstance(piece, Batch):
+                self._line += len(piece)
+                yield piece
+            else:
+                self._queue = [block[end:], *later]
+                yield from self._carefully(piece.split("\n")[:-1], False)
 
     def _carefully(self, lines: list[str], ended: bool) -> list[Batch]:
         lines = self._unused + lines

@@ -6,7 +6,7 @@ from typing import Any
 from streamkde.feeds.files.packing import is_packed
 from streamkde.feeds.live.lines import LineReader
 from streamkde.feeds.parsing.options import LogError
-from streamkde.feeds.parsing.records import Record
+from streamkde.feeds.parsing.records import Rows
 from streamkde.feeds.parsing.text import is_wide
 
 # A backlog is taken this much at a time, which brings each sensor's readings in runs.
@@ -20,6 +20,8 @@ class Feed:
         self.reader = reader
         self.ended = False
         self.notes: list[str] = []  # for the caller to pop and report
+        # Whether more had come than the last `poll` took.
+        self.is_behind = False
         self._stopping = False
 
     @property
@@ -34,7 +36,7 @@ class Feed:
     def open(self, position: dict[str, Any]) -> None:
         """Start, from an earlier `position` or from an empty one."""
 
-    def poll(self, timeout: float) -> list[Record]:
+    def poll(self, timeout: float) -> Rows:
         """The records that have come, after waiting at most about `timeout` seconds for any."""
         raise NotImplementedError
 
@@ -47,7 +49,7 @@ class Feed:
         return {}
 
     def commit(self) -> None:
-        """The last `position` is saved, so the records handed out need never come again."""
+        """The last `position` is saved, so the records before it need never come again."""
 
     def close(self) -> None:
         """Let go of the source."""

@@ -11,7 +11,7 @@ from streamkde.feeds.live.feed import BLOCK_SIZE, Feed, whole_lines
 from streamkde.feeds.live.lines import LineReader
 from streamkde.feeds.live.rotation import SAMPLE_SIZE, Entry, Folder, Moved, identity
 from streamkde.feeds.live.seams import Seams
-from streamkde.feeds.parsing.records import Record
+from streamkde.feeds.parsing.records import Rows
 
 _SURVEY_SECONDS = 2.0
 _IDLE_SECONDS = 0.05
@@ -82,16 +82,16 @@ class FileFeed(Feed):
     def close(self) -> None:
         self._file.close()
 
-    def poll(self, timeout: float) -> list[Record]:
+    def poll(self, timeout: float) -> Rows:
         if self._stopping:
             self.ended = True
-            return [] if self._durable else self.reader.finish()
+            return [] if self._durable else [*self.reader.finish()]
         try:
             return self._poll(timeout)
         except Moved:
             return []
 
-    def _poll(self, timeout: float) -> list[Record]:
+    def _poll(self, timeout: float) -> Rows:
         if due := time.monotonic() >= self._survey_at:
             self._survey()
         # Looked for before reading, so that the old file's last lines cannot slip between.
@@ -100,6 +100,7 @@ class FileFeed(Feed):
         if data is None:
             self._find_again()
             return []
+        self.is_behind = not self._follow or len(data) >= BLOCK_SIZE
         if not self._place.offset:
             self._refuse_other_formats(data)
         lines, unfinished = whole_lines(data)
@@ -116,15 +117,15 @@ class FileFeed(Feed):
             return self._end(unfinished)
         return []
 
-    def _take(self, lines: bytes) -> list[Record]:
+    def _take(self, lines: bytes) -> Rows:
         self._place.advance(lines)
         return self._seams.feed(self.reader, lines)
 
-    def _end(self, unfinished: bytes) -> list[Record]:
+    def _end(self, unfinished: bytes) -> Rows:
         self.ended = True
         if not self._durable:
             # Nothing more will come, so the file's end also ends a line.
-            return self._seams.feed(self.reader, unfinished + b"\n") + self.reader.finish()
+            return [*self._seams.feed(self.reader, unfinished + b"\n"), *self.reader.finish()]
         if unfinished.strip():
             self.notes.append(
                 f"the last line of {self._path} has no line end, so it waits for the next run"
@@ -136,7 +137,7 @@ class FileFeed(Feed):
             self._unsettled = before
             self.reader.take_tally()
         self.reader.tally.merge(earlier_faults)
-        return records
+        return [*records]
 
     def _locate(self, position: dict[str, Any]) -> None:
         folder = self._folder

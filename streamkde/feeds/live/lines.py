@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any, Unpack
 
-from streamkde.feeds.files.json_log import is_document, is_indented
+from streamkde.feeds.files.blocks import has_long_line
+from streamkde.feeds.files.clean_blocks import CleanBlocks
+from streamkde.feeds.files.json_documents import is_document, is_indented
 from streamkde.feeds.files.log import Log
 from streamkde.feeds.files.packing import Rejoined, is_packed
 from streamkde.feeds.parsing.account import Account
@@ -18,12 +20,13 @@ from streamkde.feeds.parsing.json_rows import JsonRows, is_json
 from streamkde.feeds.parsing.layout import LINES_JUDGED, Layout, find_layout
 from streamkde.feeds.parsing.options import (
     MAX_LINE_LENGTH,
+    SAMPLE_ROWS,
     Doubt,
     LogError,
     LogOptions,
     Request,
 )
-from streamkde.feeds.parsing.records import Record, Tally, excerpt
+from streamkde.feeds.parsing.records import Batch, Record, Rows, Tally, excerpt, records_in
 from streamkde.feeds.parsing.text import TOO_LONG, LineDecoder, is_wide
 from streamkde.feeds.parsing.text_rows import TextRows
 
@@ -73,6 +76,7 @@ class LineReader:
         self._rotated = False
         self._first_rows: list[str] = []
         self._release_at: float | None = None
+        self._clean = CleanBlocks(self._steady_rows)
         self._hold([])
 
     @property
@@ -125,14 +129,31 @@ class LineReader:
     def take_tally(self) -> Tally:
         """The tally so far. Counting starts afresh, so an endless feed needs no more memory."""
         taken = Tally(**vars(self.tally))
-        vars(self.tally).update(vars(Tally(taken.source)))
+        vars(self.tally).update(vars(Tally(taken.source, ignores=taken.ignores)))
         return taken
 
     def feed(self, data: bytes) -> list[Record]:
         """The records that these bytes complete. They may start and end in mid-line."""
+        return records_in(self.feed_in_bulk(data))
+
+    def feed_in_bulk(self, data: bytes) -> Rows:
+        """`feed`, with long stretches of clean rows as batches, which is many times faster."""
         if not self.line and is_packed(self._decoder.partial[:16] + data[:16]):
             raise LogError(f"{self.tally.source} is packed, and has no lines: unpack it first")
-        return self._take(self._decoder.take(data).split("\n")[:-1])
+        text, rows = self._decoder.take(data), Rows()
+        if has_long_line(text):
+            return [*self._take(text.split("\n")[:-1])]
+        if not self._steady_rows():
+            # As many lines as a file's meaning is settled from.
+            *sample, text = text.split("\n", LINES_JUDGED + SAMPLE_ROWS)
+            rows += self._take(sample)
+        for piece, _ in self._clean.split(text):
+            if isinstance(piece, Batch):
+                self.line += len(piece)
+                rows.append(piece)
+            else:
+                rows += self._take(piece.split("\n")[:-1])
+        return rows
 
     def push(self, line: bytes | str) -> list[Record]:
         """The records that this line completes: one, none, or some that were held back."""
@@ -166,13 +187,17 @@ class LineReader:
             data = read(_BLOCK_SIZE)
         yield from self.finish()
 
-    def read_whole(self, stream: IO[bytes]) -> Iterator[Record]:
-        """The records of a log that `needs_whole_file`."""
-        self._log = log = Log(stream, self.request, name=self._path, tally=self.tally, live=True)
-        return iter(log)
+    def read_whole(self, stream: IO[bytes]) -> Log:
+        """Open a log that `needs_whole_file`."""
+        self._log = Log(stream, self.request, name=self._path, tally=self.tally, live=True)
+        return self._log
 
-    def message(self, payload: bytes | str) -> Record | None:
-        """The record of one message: a JSON object, or a bare number (named `value`)."""
+    def message(self, payload: bytes | str, topic: str | None = None) -> Record | None:
+        """The record of one message: a JSON object, or a bare number (named `value`).
+
+        The `topic` is its key, unless it has one of its own.
+        """
+        self._meaning.topic = topic
         self.line += 1
         text = (payload if isinstance(payload, str) else LineDecoder().decode(payload)).strip()
         if len(text) > MAX_LINE_LENGTH:
@@ -224,11 +249,15 @@ class LineReader:
         self.line += len(lines)
         self._held += lines
 
+    def _steady_rows(self) -> TextRows | None:
+        """The reader of rows, once lines can go straight to it."""
+        is_starting = self._held or self._rotated or len(self._first_rows) < _REVIEWS_AT[-1]
+        return None if is_starting else self._rows
+
     def _take(self, lines: list[str]) -> list[Record]:
         records: list[Record] = []
-        steady = not (self._held or self._rotated or len(self._first_rows) < _REVIEWS_AT[-1])
-        if self._rows and steady and max(map(len, lines), default=0) <= MAX_LINE_LENGTH:
-            records, used = self._rows.read(lines, self.line + 1, False, _wait)
+        if (rows := self._steady_rows()) and max(map(len, lines), default=0) <= MAX_LINE_LENGTH:
+            records, used = rows.read(lines, self.line + 1, False, _wait)
             self.line, lines = self.line + used, lines[used:]
         if not lines:
             return records

@@ -5,7 +5,7 @@ import select
 
 from streamkde.feeds.live.feed import BLOCK_SIZE, Feed, whole_lines
 from streamkde.feeds.live.lines import LineReader
-from streamkde.feeds.parsing.records import Record, excerpt
+from streamkde.feeds.parsing.records import Rows, excerpt
 
 _SMALL_CHUNK = 4096
 _LINE_END_SECONDS = 0.1
@@ -20,22 +20,23 @@ class PipeFeed(Feed):
         self._unfinished = b""
         self._begun = False
 
-    def poll(self, timeout: float) -> list[Record]:
+    def poll(self, timeout: float) -> Rows:
         # No pipe holds more than a block, so a stop takes all that was written before it.
         data = self._unfinished + self._read_block(0.0 if self._stopping else timeout)
         if self._stopping and data and not data.endswith(b"\n"):
             data += self._read_to_line_end()
+        self.is_behind = len(data) >= BLOCK_SIZE
         if not self._begun:
             self._refuse_other_formats(data)
         lines, self._unfinished = (data, b"") if self.ended else whole_lines(data)
         self._begun |= bool(lines)
-        records = self.reader.feed(lines)
+        records = self.reader.feed_in_bulk(lines)
         if self._stopping:
             self.ended = True
             if self._unfinished:
                 text = excerpt(self._unfinished.decode(errors="replace"))
                 self.notes.append(f"stopped in the middle of a line, which is left out: {text}")
-        return records + self.reader.finish() if self.ended else records
+        return [*records, *self.reader.finish()] if self.ended else records
 
     def _read_block(self, timeout: float) -> bytes:
         data = bytearray()

@@ -1,11 +1,12 @@
 """Where one file ends and the next begins, which may be in the middle of a line."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
 from streamkde.feeds.live.lines import LineReader
-from streamkde.feeds.parsing.records import Record
+from streamkde.feeds.parsing.records import Rows
 
 
 @dataclass
@@ -21,11 +22,11 @@ class Seams:
     def end_file(self, unfinished: bytes, truncated: bool) -> None:
         self.rest, self.truncated = (self.rest or b"") + unfinished, truncated
 
-    def feed(self, reader: LineReader, lines: bytes) -> list[Record]:
+    def feed(self, reader: LineReader, lines: bytes) -> Rows:
         if self.rest is None:
             return self._feed(reader, lines)
         rest, self.rest = self.rest, None
-        start = lines.splitlines(keepends=True)[0]
+        start = _first_line(lines)
         line = start.rstrip(b"\r\n")
         if not line or (rest and self._is_cut_in_two(rest, line)):
             records, lines = self._feed(reader, rest + start), lines[len(start) :]
@@ -40,12 +41,12 @@ class Seams:
             reader.restart()
         return records + self._feed(reader, lines)
 
-    def _feed(self, reader: LineReader, lines: bytes) -> list[Record]:
+    def _feed(self, reader: LineReader, lines: bytes) -> Rows:
         if text := lines.strip(b"\r\n"):
             if self.last_line is None:
-                self.first_line = text.splitlines()[0]
+                self.first_line = _first_line(text).rstrip(b"\r\n")
             self.last_line = text[max(text.rfind(b"\n"), text.rfind(b"\r")) + 1 :]
-        return reader.feed(lines)
+        return reader.feed_in_bulk(lines)
 
     def _is_cut_in_two(self, rest: bytes, line: bytes) -> bool:
         if line == self.first_line:
@@ -62,3 +63,8 @@ class Seams:
         mark = max((b",", b";", b"\t", b"|"), key=self.last_line.count)
         mark = mark if mark in self.last_line else b" "
         return whole.count(mark) == self.last_line.count(mark) > 0
+
+
+def _first_line(lines: bytes) -> bytes:
+    """With its line end."""
+    return next(re.finditer(rb"[^\r\n]*(?:\r\n?|\n)?", lines))[0]

@@ -7,9 +7,7 @@ from typing import Any
 
 from streamkde.feeds.live.feed import Feed
 from streamkde.feeds.live.lines import LineReader
-from streamkde.feeds.parsing.records import Record
-
-_ROWS_A_POLL = 20_000
+from streamkde.feeds.parsing.records import Rows
 
 
 class WholeFileFeed(Feed):
@@ -21,27 +19,27 @@ class WholeFileFeed(Feed):
 
     def open(self, position: dict[str, Any]) -> None:
         self._file = open(self._path, "rb")  # noqa: SIM115
-        self._records = self.reader.read_whole(self._file)
-        first = list(islice(self._records, 1))
-        self._opening = hashlib.sha256(repr(first).encode()).hexdigest()
-        self._records = chain(first, self._records)
+        batches = self.reader.read_whole(self._file).batches()
+        first = list(islice(batches, 1))
+        opening = [next(batch.records()) for batch in first]
+        self._opening = hashlib.sha256(repr(opening).encode()).hexdigest()
+        self._batches, self.is_behind = chain(first, batches), True
         if position.get("opening") == self._opening:
             self._taken = position["rows"]
         elif position:
             self.notes.append(f"{self._path} was replaced, and is read from its start")
 
-    def poll(self, timeout: float) -> list[Record]:
-        old = self._taken - self._seen
-        count = 0 if self._stopping else min(old, _ROWS_A_POLL) or _ROWS_A_POLL
-        records = list(islice(self._records, count))
-        self.ended = not records
-        self._seen += len(records)
+    def poll(self, timeout: float) -> Rows:
+        batch = None if self._stopping else next(self._batches, None)
+        if batch is None:
+            self.ended = True
+            return []
+        old, self._seen = self._taken - self._seen, self._seen + len(batch)
+        self._taken = max(self._taken, self._seen)
         if old:
             # Their faults were reported by the run that learned them.
             self.reader.take_tally()
-            return []
-        self._taken = self._seen
-        return records
+        return [batch.take(slice(old, None))] if old < len(batch) else []
 
     def position(self) -> dict[str, Any]:
         return {"opening": self._opening, "rows": self._taken}

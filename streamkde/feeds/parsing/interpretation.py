@@ -80,8 +80,12 @@ class Interpretation:
         self.expects_more = False
         # The time of arrival, if the rows are known to be fresh.
         self.now: float | None = None
+        # The key of a message that has none of its own.
+        self.topic: str | None = None
         self._path_keys = path_keys(path)
         self._spellings = {} if spellings is None else spellings
+        for name in request.spellings:
+            self._spellings.setdefault(name_key(name), name)
         self._selections: dict[Names, Selection] = {}
         self._words: dict[str, set[object]] = {}
         self._left_out: dict[str, str] = {}
@@ -134,6 +138,7 @@ class Interpretation:
             key = read_key(cells[keys[0]])
         elif keys:
             key = join_key([k if isinstance(k, str) else read_key(cells[k]) for k in keys])
+        key = key or self.topic
         if selection.timeline:
             stamp = [cells[index] for index in selection.time]
             if (time := selection.timeline.read(stamp, key)) is None:
@@ -145,7 +150,7 @@ class Interpretation:
             return None
         for name, index, _ in () if whole else selection.values:
             if values[name] is None:
-                self.tally.add_bad_cell(line, name, cells[index])
+                self.tally.add_bad_cell(line, name, cells[index], key)
                 values[name] = nan
             elif values[name] != values[name]:
                 self.tally.missing[name] += 1

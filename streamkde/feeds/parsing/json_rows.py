@@ -1,6 +1,7 @@
 """JSON objects as rows of named cells. Nested fields are `outer.inner` and `list.0`."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -14,13 +15,25 @@ from streamkde.feeds.parsing.text_rows import Split, TextRows
 # A longer list is a waveform or a picture, and no set of columns.
 LONGEST_LIST = 256
 _MOST_CELLS_STUDIED = 2_000_000
+_LAST_COMMA = re.compile(r",(?=\s*[}\]])")
+_TEXT_OR_LAST_COMMA = re.compile(rf'("(?:[^"\\\n]|\\.)*+"?)|{_LAST_COMMA.pattern}')
 decode_json = json.JSONDecoder().raw_decode
+
+
+def without_last_commas(text: str) -> str:
+    """Firmware that prints JSON in a loop often leaves a comma before the closing bracket."""
+    if not _LAST_COMMA.search(text):
+        return text
+    return _TEXT_OR_LAST_COMMA.sub(lambda found: found[1] or " ", text)
 
 
 def parse_objects(text: str) -> list[dict[str, Any]] | None:
     """The object on a line, or the objects of an array; None if the text is anything else."""
     try:
-        value, end = decode_json(text)
+        try:
+            value, end = decode_json(text)
+        except ValueError:
+            value, end = decode_json(text := without_last_commas(text))
     except (ValueError, RecursionError):
         return None
     if end != len(text) and text[end:] != ",":

@@ -59,6 +59,7 @@ class LogOptions(TypedDict, total=False):
     categories: bool
     by: str | Sequence[str] | None
     exclude: str | Sequence[str] | None
+    spellings: Sequence[str] | None
     timezone: str | None
     time_format: str | None
     missing: str | float | Sequence[str | float] | None
@@ -78,6 +79,7 @@ class Request:
     categories: bool
     by: tuple[str, ...]
     exclude: tuple[str, ...]
+    spellings: tuple[str, ...]
     timezone: str | None
     time_format: str | None
     missing: tuple[str, ...]
@@ -100,6 +102,7 @@ class Request:
             categories=bool(options.get("categories")),
             by=_texts(options.get("by")),
             exclude=_texts(options.get("exclude")),
+            spellings=_texts(options.get("spellings")),
             timezone=options.get("timezone"),
             time_format=options.get("time_format"),
             missing=_texts(options.get("missing")),

@@ -1,7 +1,7 @@
 """What a reader hands out: records, batches, and a tally of what it could not use."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, repeat
 from typing import Any, NamedTuple
@@ -176,6 +176,15 @@ class Batch:
         )
 
 
+# Consecutive rows of a live feed. Those of a backlog come as batches.
+Rows = list[Record | Batch]
+
+
+def records_in(rows: Rows) -> list[Record]:
+    parts = (part.records() if isinstance(part, Batch) else [part] for part in rows)
+    return list(chain.from_iterable(parts))
+
+
 class Problem(NamedTuple):
     """A cell or a line that could not be used.
 
@@ -210,9 +219,14 @@ class Tally:
     first_bad: list[Problem] = field(default_factory=list)
     first_skipped: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # Whether nobody cares what this key's column holds.
+    ignores: Callable[[str | None, str], bool] | None = field(default=None, repr=False)
 
-    def add_bad_cell(self, line: int, column: str, cell: object) -> None:
+    def add_bad_cell(self, line: int, column: str, cell: object, key: str | None = None) -> None:
         """Count a cell that is neither a number nor missing."""
+        if self.ignores and self.ignores(key, column):
+            self.missing[column] += 1
+            return
         self.bad[column] += 1
         if len(self.first_bad) < EXAMPLES_KEPT:
             reason = f"{excerpt(cell)} in {column!r} is no number"

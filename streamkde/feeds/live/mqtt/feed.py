@@ -10,7 +10,7 @@ from streamkde.feeds.live.lines import LineReader
 from streamkde.feeds.live.mqtt.connection import Address, Certificates, Connection, new_client_id
 from streamkde.feeds.live.mqtt.inbox import Inbox
 from streamkde.feeds.live.mqtt.subscription import Subscription
-from streamkde.feeds.parsing.records import Record
+from streamkde.feeds.parsing.records import Rows
 
 # The receiving thread needs the interpreter back after each of several system calls a message.
 # Python's usual 5 ms would hold it to a few dozen messages a second while the other is busy.
@@ -66,26 +66,29 @@ class MqttFeed(Feed):
             "client_id": self._connection.client_id,
             "topic": self._subscription.topic,
             "journal": self._owner,
-            "taken": self._inbox.taken,
+            "taken": self._inbox.mark(),
             "reader": self.reader.state,
         }
 
     def commit(self) -> None:
         self._inbox.trim()
 
-    def poll(self, timeout: float) -> list[Record]:
-        subscription, inbox = self._subscription, self._inbox
+    def poll(self, timeout: float) -> Rows:
+        subscription, inbox, reader = self._subscription, self._inbox, self.reader
         if subscription.ident is None and not self._stopping:
             # Not in `open`: the first position must be saved before the broker makes a session.
             sys.setswitchinterval(_SWITCH_SECONDS)
             subscription.start()
         if subscription.failure and inbox.is_empty and not self._stopping:
             raise subscription.failure
-        records = []
+        records: Rows = []
         for delivery in inbox.take(0.0 if self._stopping else timeout):
             self._arrival = delivery.arrival
             for topic, payload, _ in delivery.messages:
-                records += self._read(topic, payload.encode("latin-1"))
+                if not self._ignores(topic):
+                    reader.tally.source = topic
+                    if record := reader.message(payload.encode("latin-1"), topic):
+                        records.append(record)
         self.ended = self._stopping and inbox.is_empty
         return records
 
@@ -99,10 +102,3 @@ class MqttFeed(Feed):
     def close(self) -> None:
         if not self._stopping:
             self.stop()
-
-    def _read(self, topic: str, payload: bytes) -> list[Record]:
-        if self._ignores(topic):
-            return []
-        self.reader.tally.source = topic
-        record = self.reader.message(payload)
-        return [] if record is None else [record if record.key else record._replace(key=topic)]

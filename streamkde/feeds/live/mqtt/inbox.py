@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from streamkde._saving.file import sync_folder
 from streamkde.feeds.live.feed import BLOCK_SIZE
 from streamkde.feeds.live.mqtt.connection import RECEIVE_MAXIMUM
 
@@ -61,6 +62,8 @@ class Inbox:
         self._closed = False
         if journal and taken is not None and journal.exists():
             self._replay(journal)
+        # What a checkpoint at the last `mark` lacks: these, and the journal from this byte on.
+        self._unsaved: tuple[list[Delivery], int | None] = [*self._waiting], None
         self.trim()
 
     @property
@@ -78,7 +81,7 @@ class Inbox:
                 raise OSError("the journal is closed")
             delivery = Delivery(self._last_number + 1, arrival, messages)
             if self._file:
-                self._write(self._file, [delivery])
+                self._write(self._file, _line(delivery))
             self._note_receipts(delivery)
             self._queue(delivery)
             self._changed.notify()
@@ -112,22 +115,35 @@ class Inbox:
         with self._changed:
             self._receipts.clear()
 
+    def mark(self) -> int:
+        """The number of the last delivery taken, for a checkpoint that may be written meanwhile."""
+        with self._changed:
+            if self._path and self._path.exists():
+                self._unsaved = [*self._waiting], self._path.stat().st_size
+            return self.taken
+
     def trim(self) -> None:
-        """Leave in the journal only what has not been taken."""
+        """Leave in the journal only what had not been taken at the last `mark`."""
         if self._path is None:
             return
         with self._changed:
             self._close_file()
-            if self._closed and not (self._waiting or self._receipts):
+            (waiting, offset), later = self._unsaved, b""
+            if offset is not None and self._path.exists():
+                with self._path.open("rb") as journal:
+                    journal.seek(offset)
+                    later = journal.read()
+            if self._closed and not (waiting or later or self._receipts):
                 self._path.unlink(missing_ok=True)
                 return
             draft = self._path.with_name(f".{self._path.name}.tmp")
             self._file = open(draft, "wb", buffering=0, opener=_private)  # noqa: SIM115
             start = {"owner": self._owner, "receipts": [*self._receipts], "to": self._last_number}
-            self._write(self._file, [start, *self._waiting])
+            self._write(self._file, _line(start) + b"".join(map(_line, waiting)) + later)
+            self._unsaved = [], len(_line(start))
             self._close_file()
             draft.replace(self._path)
-            _sync_folder(self._path.parent)
+            sync_folder(self._path.parent)
             if not self._closed:
                 self._file = self._path.open("ab", buffering=0)
 
@@ -141,8 +157,7 @@ class Inbox:
         if self._file:
             self._file.close()
 
-    def _write(self, file: BinaryIO, entries: list[object]) -> None:
-        data = "".join(json.dumps(entry) + "\n" for entry in entries).encode()
+    def _write(self, file: BinaryIO, data: bytes) -> None:
         try:
             while data:
                 data = data[file.write(data) :]
@@ -182,14 +197,9 @@ class Inbox:
             ) from None
 
 
+def _line(entry: object) -> bytes:
+    return json.dumps(entry).encode() + b"\n"
+
+
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-def _sync_folder(path: Path) -> None:
-    if os.name == "posix":
-        folder = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
