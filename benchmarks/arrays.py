@@ -5,7 +5,12 @@ import polars as pl
 
 import streamkde as sk
 from benchmarks.batches import batch, forgetful_gaussian
-from benchmarks.classifiers import gaussian_frames, joint_frames, wide_gaussian_bayes
+from benchmarks.classifiers import (
+    gaussian_frames,
+    joint_frames,
+    on_breast_cancer,
+    wide_gaussian_bayes,
+)
 from benchmarks.measure import Row
 from benchmarks.queries import array_query
 
@@ -41,3 +46,4 @@ def contests():
         yield from joint_frames(n, n)
     name = "BayesClassifier(Gaussian()), 30 features, 2 classes: predict and learn"
     yield Row(name, wide_gaussian_bayes, 30, 2, 25)
+    yield Row(f"{name}, breast_cancer", on_breast_cancer, 25)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from river import naive_bayes, neighbors
 from scipy import spatial, stats
+from sklearn.datasets import load_breast_cancer
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -139,6 +140,13 @@ def progressive(name, rows, make, peer_name, peer, stated=None, target=2):
 
     ours, theirs = predicting(make, rows), predicting(peer, rows)
     return Contest(name, ours, f"river {peer_name}", theirs, len(rows), target=target, check=check)
+
+
+def on_breast_cancer(name, target):
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    rows = list(zip(X.to_dict("records"), y.tolist(), strict=True))
+    peer = "GaussianNB", naive_bayes.GaussianNB
+    return progressive(name, rows, gaussian_bayes, *peer, target=target)
 
 
 def wide_gaussian_bayes(name, features, classes, target, n=3000):
