@@ -6,6 +6,7 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).parent / "tools"))
 from declarations import stage_package
@@ -27,6 +28,15 @@ DIRECTIVES = {
 # No fused multiply-add, so that answers are the same on every processor.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
 
+
+class IncrementalBuild(build_ext):
+    def run(self):
+        if self.inplace:
+            # An editable install would use a temporary folder, and the next build start afresh.
+            self.build_lib = f"build/lib.{self.plat_name}-{sys.implementation.cache_tag}"
+        super().run()
+
+
 extensions = [
     Extension(name, [str(path)], extra_compile_args=[] if os.name == "nt" else FLAGS)
     for name, path in stage_package(Path("streamkde"), STAGING).items()
@@ -42,5 +52,6 @@ setup(
         nthreads=os.cpu_count() if sys.platform == "linux" else 0,
         shared_utility_qualified_name=RUNTIME,
     ),
+    cmdclass={"build_ext": IncrementalBuild},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )
