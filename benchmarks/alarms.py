@@ -164,6 +164,7 @@ def contest(columns, target, steps=20_000, peer_steps=2000):
 def print_costs():
     measure.print_results(map(measure.run, [contest(1, 10), contest(8, 3)]))
     readings, times = np.random.default_rng(0).normal(size=50_000), 60.0 * np.arange(50_000)
+    sk.Monitor().learn_many(readings, times)  # what this imports is no part of a monitor
     tracemalloc.start()
     monitors = [sk.Monitor() for _ in range(20)]
     for monitor in monitors:

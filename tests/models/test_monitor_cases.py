@@ -335,3 +335,14 @@ def test_a_battery_that_collapses_has_recovered_only_if_it_returns(
 def test_with_a_least_change_the_zero_of_a_constant_does_not_matter(zero, move, paged):
     x = zero + np.repeat([0.0, move], 200)
     assert len(pages(sk.Monitor(rules={"*": {"min_change": 2}}).update_many(x))) == paged
+
+
+@pytest.mark.parametrize("lost", ["rows", "cells"])
+def test_the_move_over_an_outage_is_no_jump(plant, lost):
+    rows = np.arange(3000)
+    x = 4 * np.sin(rows * 2 * np.pi / 288) + 0.1 * plant.noise(3000)
+    kept = (rows < 2010) | (rows >= 2026)
+    columns = {"x": plant.units(np.where(kept, x, np.nan)), "y": np.ones(3000)}
+    chosen = kept if lost == "rows" else slice(None)
+    table = {name: column[chosen] for name, column in columns.items()}
+    assert pages(sk.Monitor().update_many(table, 300.0 * rows[chosen]), 2000, 2030) == []

@@ -92,6 +92,11 @@ class Column(Stateful):
         self.blanks, self.silent = 0, False
 
     @cython.cfunc
+    def outage(self) -> float:
+        """Its present absence, in its longest ones."""
+        return (self.blanks + 1.0) / (self.most_blanks + 1.0) if self.blanks else 1.0
+
+    @cython.cfunc
     def patience(self) -> Index:
         return max(FEWEST_BLANKS, BLANKS_OF_PATIENCE * self.most_blanks)
 

@@ -57,6 +57,7 @@ class Judge(Stateful):
     signal: float  # what the views see of it
     least_move: float
     on_beat: Flag
+    outage: float  # the time since its last reading, as a multiple of what is usual
     timed: Flag
     hourly: float
     turn_length: float  # in readings
@@ -66,7 +67,7 @@ class Judge(Stateful):
     flagging: Index  # a bit for each view
 
     _transient = (
-        "reading signal least_move on_beat timed hourly turn_length steady_turns "
+        "reading signal least_move on_beat outage timed hourly turn_length steady_turns "
         "score cause flagging"
     )
 
@@ -131,9 +132,9 @@ class Judge(Stateful):
         return [view.seen for view in views] + episodes
 
     @cython.cfunc
-    def look(self, x: float, on_beat: Flag) -> float:
+    def look(self, x: float, on_beat: Flag, outage: float) -> float:
         """What the views see of a reading. A counter's reset, or its move over a gap, is NaN."""
-        self.reading, self.signal, self.on_beat = x, x, on_beat
+        self.reading, self.signal, self.on_beat, self.outage = x, x, on_beat, outage
         self.score, self.cause, self.flagging, self.timed = 0.0, 0, 0, False
         if self.as_rate:
             move: float = x - self.steps.last
@@ -204,7 +205,9 @@ class Judge(Stateful):
     @cython.cfunc
     def pace(self) -> float:
         """What a jump is measured in. A lull must not make it vanish."""
-        return self.recent.pace + TUNED.lull * self.value.extent()
+        pace: float = self.recent.pace + TUNED.lull * self.value.extent()
+        # Over an outage it has had longer to wander.
+        return pace * sqrt(self.outage) if self.outage > 1.0 else pace
 
     @cython.cfunc
     def weigh_jump(self, least: float, side: float) -> None:

@@ -70,6 +70,12 @@ class Pulse(Stateful):
         return not (t - self.latest > 1.5 * self.pace > 0.0)
 
     @cython.cfunc
+    def outage_before(self, t: float) -> float:
+        """The step to `t`, in the longest recent ones, if it is too long to be one of them."""
+        step: float = t - self.latest
+        return step / self.longest if step > GAPS_OF_PATIENCE * self.longest > 0.0 else 1.0
+
+    @cython.cfunc
     def steady_for(self, t: float) -> float:
         """The seconds since the stamps last jumped, after which the time of day may be wrong."""
         jumps: Flag = fabs(t - self.latest) > max(self.limit(), LEAST_JUMP_SECONDS)

@@ -121,12 +121,15 @@ class Sensor(Stateful):
         relations: Relations | None = self._relations
         pulse: Pulse = self._pulse
         on_beat: Flag = pulse.is_on_beat(now)
+        outage: float = 1.0 if on_beat else pulse.outage_before(now)
         pulse.wall, pulse.steady_now = wall, pulse.steady_for(now)
         column: Column
         j: Index
         for j in range(len(self._columns)):
             column = self._columns[j]
-            self._signals[j] = column.judge.look(self._row[j], on_beat and not column.blanks)
+            self._signals[j] = column.judge.look(
+                self._row[j], on_beat and not column.blanks, max(outage, column.outage())
+            )
         score: float = 0.0
         wrong_in_itself: Flag = False
         for j in range(len(self._columns)):
