@@ -22,8 +22,7 @@ def as_dict(report: Report) -> Any:
             "since": since,
             "until": until,
             "attention": [
-                _named(series) | {"concerns": [concern._asdict() for concern in series.concerns]}
-                for series in report.attention
+                _named(series) | {"concerns": _concerns(series)} for series in report.attention
             ],
             "alarms": [_alarm(sensor.name, alarm, spell) for sensor, alarm in report.alarms],
             "sensors": [_sensor(sensor, spell) for sensor in report.sensors],
@@ -46,6 +45,10 @@ def _named(series: Series) -> dict[str, Any]:
     return {"sensor": series.sensor, "column": series.column}
 
 
+def _concerns(series: Series) -> list[dict[str, Any]]:
+    return [concern._asdict() for concern in series.concerns]
+
+
 def _spanning(found: Any, spell: Spell) -> dict[str, Any]:
     return {**found._asdict(), "start": spell(found.start), "end": spell(found.end)}
 
@@ -59,6 +62,7 @@ def _alarm(sensor: str | None, alarm: Alarm, spell: Spell) -> dict[str, Any]:
         "severity": alarm.severity,
         "explanation": alarm.events[0]["explanation"],
         "outcome": alarm.outcome,
+        "minor": alarm.minor,
         "events": alarm.events,
     }
 
@@ -84,6 +88,7 @@ def _series(series: Series, spell: Spell) -> dict[str, Any]:
         "min": series.lowest,
         "max": series.highest,
         "counter": series.counter,
+        "concerns": _concerns(series),
         "usual": [usual.lows[-1], usual.highs[-1]] if len(usual.places) else None,
         "quantiles": dict(zip(LEVELS, series.quantiles, strict=True)),
         "peaks": series.peaks,

@@ -45,7 +45,8 @@ def timeline(sensor: SensorFindings, series: Series, calendar: Calendar) -> str:
     marks: dict[tuple[str, str], Sequence[Span]] = {
         ("c4", "gap"): gaps,
         ("c1", "stuck"): [(run.start, run.end) for run in series.stuck],
-        ("bad", "alarm"): [(part.start, whole.end) for whole, part in alarms],
+        ("c5", "minor alarm"): [(part.start, whole.end) for whole, part in alarms if part.minor],
+        ("bad", "alarm"): [(part.start, whole.end) for whole, part in alarms if not part.minor],
     }
     legend = key("c0", "readings") + key("c2 faint", "usual", "■") * bool(len(usual.places))
     for (style, name), spans in marks.items():

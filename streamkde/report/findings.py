@@ -20,14 +20,18 @@ LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 class Involvement:
     """A column's part in an alarm: when it joined and why, and whether it is still in it.
 
-    `experience` is how many rows the monitor had to go by: infinite under a baseline.
+    `experience` is how many rows the monitor had to go by, and `elapsed` how long they took: both
+    are infinite under a baseline. `values` are the readings that its events name.
     """
 
     start: float
     explanation: str
     experience: float
+    elapsed: float
+    values: list[float] = field(default_factory=list)
     severity: float = 0.0
     ongoing: bool = False
+    minor: bool = False
 
 
 @dataclass
@@ -50,6 +54,10 @@ class Alarm:
     @property
     def outcome(self) -> str:
         return "open" if self.end is None else str(self.events[-1]["outcome"])
+
+    @property
+    def minor(self) -> bool:
+        return all(part.minor for part in self.columns.values())
 
 
 class Gap(NamedTuple):
@@ -102,7 +110,10 @@ class Lately:
 
 
 class Concern(NamedTuple):
-    """A reason to look at a series. It is `ongoing` if it holds at the end of the log."""
+    """A reason to look at a series. It is `ongoing` if it holds at the end of the log.
+
+    A minor one has no weight: it is noted, and needs no attention.
+    """
 
     kind: str
     weight: float
@@ -173,7 +184,7 @@ class Report:
 
     @property
     def attention(self) -> list[Series]:
-        found = [series for sensor in self.sensors for series in sensor.series if series.concerns]
+        found = [series for sensor in self.sensors for series in sensor.series if series.urgency]
         return sorted(found, key=lambda series: series.urgency, reverse=True)
 
     @property

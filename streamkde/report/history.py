@@ -23,6 +23,7 @@ class History:
     def __init__(self, monitor: Any, timed: bool):
         self._monitor, self._timed = monitor, timed
         self._has_baseline = any(not state["learning"] for state in monitor.status().values())
+        self._first = math.nan
         self.alarms: list[Alarm] = []
         self.notices: list[tuple[float, Event]] = []
         self._usual: defaultdict[str, list[tuple[float, float, float]]] = defaultdict(list)
@@ -31,6 +32,7 @@ class History:
         """Take all the rows, and look at what is usual after every `step` of them."""
         step = max(step, FEWEST_ROWS_A_LOOK)
         for places, values in sensor.read(*sensor.columns):
+            self._first = places[0] if math.isnan(self._first) else self._first
             for start in range(0, len(places), step):
                 rows = slice(start, start + step)
                 self._look(places[start])
@@ -73,10 +75,16 @@ class History:
         alarm.events.append(event)
         for column in event.get("faults") or [event["column"]]:
             if column not in alarm.columns:
-                experience = math.inf if self._has_baseline else event["reading"]
-                alarm.columns[column] = Involvement(place, _about(column, event), experience)
+                known = event["reading"], abs(place - self._first)
+                experience, elapsed = (math.inf, math.inf) if self._has_baseline else known
+                alarm.columns[column] = Involvement(
+                    place, _about(column, event), experience, elapsed
+                )
             part = alarm.columns[column]
             part.severity = max(part.severity, event["severity"])
+            part.values.append(
+                event["faults"][column]["value"] if "faults" in event else event["worst"]
+            )
         if event["event"] == "alarm_end":
             alarm.end = place
 

@@ -15,7 +15,7 @@ from typing import IO
 from streamkde.feeds import Account, Log, LogOptions, Tally
 from streamkde.feeds.files.shards import plan_shards
 from streamkde.feeds.parsing.options import NoTimes, Request
-from streamkde.report.spool import Chunk, Spool, Stretch
+from streamkde.report.spool import Chunk, Spool, Stretch, columns_of
 
 
 @dataclass
@@ -36,7 +36,7 @@ class SensorRows:
 
     @property
     def columns(self) -> list[str]:
-        return list({name: None for stretch in self.stretches for name in stretch.columns})
+        return columns_of(self.stretches)
 
     def read(self, *columns: str) -> Iterator[Chunk]:
         return self.spool.read(self.stretches, columns)
@@ -117,11 +117,8 @@ def _sensors(spool: Spool, intake: Intake) -> list[SensorRows]:
         for stretch in stretches:
             name = " / ".join(filter(None, [key, stretch.file.removeprefix(folder)]))
             sensors.append(SensorRows(name, [stretch], spool))
-    if any(stretch.last < stretch.first for stretch in spool.stretches.values()):
-        intake.account.remarks.append(
-            "the last row is older than the first; alarms are raised in the order of the rows, "
-            "so sort a log that starts with its newest"
-        )
+    if any(stretch.newest_first for stretch in spool.stretches.values()):
+        intake.account.remarks.append("the newest rows come first, so they were read from the end")
     if apart:
         intake.account.remarks.append(
             "some files cover the same time, so each is taken as a sensor of its own; "

@@ -10,7 +10,7 @@ from streamkde._display.pages import bullets, document, table, text
 from streamkde.models.monitor.wording import figures as spelled
 from streamkde.report import figures
 from streamkde.report.concerns import weight_of
-from streamkde.report.findings import LEVELS, Alarm, Report, SensorFindings, Series
+from streamkde.report.findings import LEVELS, Alarm, Involvement, Report, SensorFindings, Series
 from streamkde.report.intake import shared_folder
 from streamkde.report.wording import Calendar, counted, few, headline, name_of, ranking
 
@@ -41,6 +41,10 @@ dt { color: var(--soft); } dd { color: inherit; }
 # What keeps the page of a fleet small enough to open and to send. The JSON has it all.
 MOST_RANKED, MOST_ALARMS, MOST_DRAWN, MOST_FAULTS, MOST_GROUPS = 20, 15, 600, 50, 40
 MOST_ALARMS_A_SERIES = 3
+MINOR = (
+    "A minor alarm was mild and passed, as healthy noise does now and then, or came in a sensor's "
+    "first two days, for what it goes on to do daily."
+)
 
 
 class ReportPage:
@@ -102,8 +106,10 @@ class ReportPage:
 
     def _alarms(self) -> Iterator[str]:
         alarms = self._report.alarms
+        # Minor ones are listed only where there is no other.
+        pressing = [pair for pair in alarms if not pair[1].minor]
         worst = heapq.nlargest(
-            MOST_ALARMS, alarms, lambda pair: max(map(weight_of, pair[1].columns.values()))
+            MOST_ALARMS, pressing or alarms, lambda pair: max(map(_rank, pair[1].columns.values()))
         )
         rows = [
             [
@@ -116,9 +122,10 @@ class ReportPage:
             for sensor, alarm in worst
         ]
         if rows:
-            yield "<h2>Alarms, the most pressing first</h2>"
+            yield f"<h2>{'Alarms, the most pressing first' if pressing else 'Minor alarms'}</h2>"
             yield table(["start", "what", "severity", "outcome", "explanation"], rows, "words")
             yield _rest(len(alarms) - len(rows), "are marked on the timelines")
+            yield f"<p>{MINOR}</p>" * (len(pressing) < len(alarms))
 
     def _outcome(self, alarm: Alarm) -> str:
         if alarm.end is None:
@@ -149,9 +156,12 @@ class ReportPage:
         level, anchor = 3 + (sensor.name is not None), self._anchors[sensor.name, series.column]
         yield f'<h{level} id="{anchor}">{text(name_of(sensor.name, series.column))}</h{level}>'
         parts = [part for _, part in sensor.alarms_of(series.column)]
+        worst = heapq.nlargest(MOST_ALARMS_A_SERIES, parts, _rank)
+        # The worst of all is explained in its concern, unless it is minor.
         notes = [concern.explanation for concern in series.concerns] + [
             f"{self._calendar.moment(part.start)}: {part.explanation}"
-            for part in heapq.nlargest(MOST_ALARMS_A_SERIES, parts, weight_of)
+            for rank, part in enumerate(worst)
+            if rank or part.minor
         ]
         notes += ["a counter: the figures under its timeline are of its steps"] * series.counter
         yield bullets(notes, "notes")
@@ -204,6 +214,10 @@ class ReportPage:
             for place, event in sensor.notices:
                 if event["event"] == "clock":
                     yield abs(event["seconds"]), place, whole, text(event["explanation"])
+
+
+def _rank(part: Involvement) -> tuple[float, float]:
+    return weight_of(part), part.severity
 
 
 def _explanations(alarm: Alarm) -> list[str]:

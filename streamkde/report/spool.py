@@ -21,15 +21,32 @@ MOST_SERIES = 20_000
 
 @dataclass
 class Stretch:
-    """The rows of one `--by` key in one file. `first` and `last` are stamps, if there are any."""
+    """The rows of one `--by` key in one file. Its stamps, if any, run from `top` to `bottom`."""
 
     number: int
     key: str | None
     file: str
-    first: float
-    last: float = 0.0
+    top: float
+    bottom: float
     rows: int = 0
+    onward: float = 0.0  # steps forward in time, less those back
     columns: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def newest_first(self) -> bool:
+        return self.onward < 0 and self.bottom < self.top
+
+    @property
+    def first(self) -> float:
+        return self.bottom if self.newest_first else self.top
+
+    @property
+    def last(self) -> float:
+        return self.top if self.newest_first else self.bottom
+
+
+def columns_of(stretches: Sequence[Stretch]) -> list[str]:
+    return list({name: None for stretch in stretches for name in stretch.columns})
 
 
 class Chunk(NamedTuple):
@@ -44,6 +61,7 @@ class Spool:
         self.stretches: dict[tuple[str | None, str], Stretch] = {}
         self._series: set[tuple[str | None, str]] = set()
         self._pieces = 0
+        self._held: tuple[Sequence[Stretch], list[Chunk]] = (), []
         # With no name, the database is a file that is deleted however the process ends.
         self._database = sqlite3.connect("")
         self._database.executescript(
@@ -59,9 +77,11 @@ class Spool:
     def add(self, file: str, batch: Batch) -> None:
         for key, rows in batch.by_key():
             first, last = (0.0, 0.0) if rows.times is None else rows.times[[0, -1]].tolist()
-            new = Stretch(len(self.stretches), key, file, first)
+            new = Stretch(len(self.stretches), key, file, first, first)
             stretch = self.stretches.setdefault((key, file), new)
-            stretch.last, stretch.rows = last, stretch.rows + len(rows)
+            if rows.times is not None:
+                stretch.onward += np.sign(np.diff(rows.times, prepend=stretch.bottom)).sum()
+            stretch.bottom, stretch.rows = last, stretch.rows + len(rows)
             filled = {name: x for name, x in rows.values.items() if not np.isnan(x).all()}
             stretch.columns |= dict.fromkeys(filled)
             self._series.update((key, name) for name in filled)
@@ -82,15 +102,29 @@ class Spool:
             )
 
     def read(self, stretches: Sequence[Stretch], columns: Sequence[str]) -> Iterator[Chunk]:
+        """A sensor is read many times in a row, so the last is held if it is small."""
+        every = columns_of(stretches)
+        if sum(stretch.rows for stretch in stretches) * (len(every) + 1) >= CELLS_AT_ONCE:
+            return self._read(stretches, columns)
+        if self._held[0] is not stretches:
+            self._held = stretches, list(self._read(stretches, every))
+        return (
+            Chunk(places, {name: values[name] for name in columns})
+            for places, values in self._held[1]
+        )
+
+    def _read(self, stretches: Sequence[Stretch], columns: Sequence[str]) -> Iterator[Chunk]:
         waiting: list[list[Floats]] = []
         done = cells = 0
         for stretch in stretches:
+            order, step = ("DESC", -1) if stretch.newest_first else ("ASC", 1)
             for piece, rows, times in self._database.execute(
-                "SELECT id, rows, times FROM pieces WHERE stretch = ? ORDER BY id",
+                f"SELECT id, rows, times FROM pieces WHERE stretch = ? ORDER BY id {order}",
                 (stretch.number,),
             ):
                 places = np.frombuffer(times) if times else done + np.arange(1.0, rows + 1)
-                waiting.append([places, *(self._cells(piece, name, rows) for name in columns)])
+                lines = [places, *(self._cells(piece, name, rows) for name in columns)]
+                waiting.append([line[::step] for line in lines])
                 done, cells = done + rows, cells + rows * (len(columns) + 1)
                 if cells >= CELLS_AT_ONCE:
                     yield _joined(waiting, columns)

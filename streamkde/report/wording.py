@@ -50,11 +50,14 @@ def headline(report: Report) -> str:
     noun, total, needy = "column", len(report.sensors[0].series), len(ranking(report))
     if len(report.sensors) > 1:
         noun, total = "sensor", len(report.sensors)
-    alarms = counted(len(report.alarms), "alarm") if report.alarms else "no alarm"
+    minor = sum(alarm.minor for _, alarm in report.alarms)
+    alarms = len(report.alarms) - minor
+    aside = f" ({counted(minor, 'minor alarm')} aside)" * bool(minor)
     if not needy:
-        return f"Nothing needs attention in {counted(total, noun)}"
+        return f"Nothing needs attention in {counted(total, noun)}{aside}"
     who = f"{needy:,} of {total:,} {noun}s" if total > 1 else "The sensor"
-    return f"{who} need{'s' * (needy == 1)} attention, with {alarms}"
+    raised = f", with {counted(alarms, 'alarm')}" * bool(alarms)
+    return f"{who} need{'s' * (needy == 1)} attention{raised}{aside}"
 
 
 class Ranked(NamedTuple):
@@ -69,12 +72,13 @@ class Ranked(NamedTuple):
 def ranking(report: Report) -> list[Ranked]:
     if len(report.sensors) == 1:
         return [_ranked(series.column, [series]) for series in report.attention]
-    needy = [sensor for sensor in report.sensors if sensor.series[0].concerns]
+    needy = [sensor for sensor in report.sensors if sensor.series[0].urgency]
     return [_ranked(str(sensor.name), sensor.series) for sensor in needy]
 
 
 def _ranked(name: str, group: list[Series]) -> Ranked:
     concerns = [(concern, series.column) for series in group for concern in series.concerns]
+    concerns = [pair for pair in concerns if pair[0].weight]
     columns: dict[str, list[str]] = {}
     for concern, column in sorted(concerns, key=lambda pair: -pair[0].weight):
         columns.setdefault(concern.explanation, []).append(column)

@@ -346,3 +346,12 @@ def test_the_move_over_an_outage_is_no_jump(plant, lost):
     chosen = kept if lost == "rows" else slice(None)
     table = {name: column[chosen] for name, column in columns.items()}
     assert pages(sk.Monitor().update_many(table, 300.0 * rows[chosen]), 2000, 2030) == []
+
+
+def test_a_young_monitor_does_not_grow_strict_while_an_alarm_keeps_it_from_learning():
+    x, monitor = np.random.default_rng(0).normal(size=190), sk.Monitor()
+    x[50::25] = 50
+    monitor.update_many(x[:50])
+    before = monitor.score_one(5.0)
+    assert [e["event"] for e in monitor.update_many(x[50:])] == ["alarm_start"]
+    assert monitor.score_one(5.0) == pytest.approx(before)

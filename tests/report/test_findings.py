@@ -96,6 +96,38 @@ def test_a_fleet_is_ranked_with_its_faults_first(pumps):
     assert stopped == {"pump-3": [None]}
 
 
+def test_healthy_noise_and_first_days_need_no_attention(log):
+    rng, rows = np.random.default_rng(0), np.arange(6 * DAY)
+    on = 50.0 * (rows % DAY // 96 == 1)
+    parts = [
+        frame(device=f"p{i}", flow=rng.normal(on), shake=rng.lognormal(0, 0.3, len(rows)))
+        for i in range(20)
+    ]
+    parts[0].loc[1400, "shake"] = 20
+    parts[1].loc[300, "flow"] = 400  # while the day is still being learned
+    parts[2] = parts[2].drop(range(900, 1100))
+    parts[3] = parts[3].drop(range(900, 910))
+    found = findings(written(log, *parts), "--by", "device")
+    assert {series["sensor"] for series in found["attention"]} == {"p0", "p1", "p2"}
+    minor = [alarm for alarm in found["alarms"] if alarm["minor"]]
+    assert (
+        len({alarm["sensor"] for alarm in minor}) == 20 and len(minor) == len(found["alarms"]) - 2
+    )
+    headline = f"3 of 20 sensors need attention, with 2 alarms ({len(minor)} minor alarms aside)"
+    assert run(log, "--by", "device").output.startswith(headline)
+
+
+@pytest.mark.parametrize(("rule", "minor"), [("", True), ("max = 55", False)])
+def test_a_broken_limit_is_never_minor(log, rule, minor):
+    x = noise(2000).clip(47, 53)
+    x[1500] = 55.5
+    log.with_name("rules.toml").write_text(f"[[rule]]\nsensitivity = 1\n{rule}")
+    rows = frame(x=x, y=noise(2000, seed=1).clip(47, 53))
+    found = findings(written(log, rows), "--rules", log.with_name("rules.toml"))
+    assert [alarm["minor"] for alarm in found["alarms"]] == [minor]
+    assert bool(found["attention"]) != minor
+
+
 def test_findings_do_not_depend_on_how_the_rows_are_cut(tmp_path, monkeypatch):
     x = noise(3000) + 3 * np.sin(np.arange(3000) * 2 * np.pi / DAY)
     x[990:1100], x[1950:2050] = 50.0, np.nan
@@ -113,6 +145,15 @@ def test_findings_do_not_depend_on_how_the_rows_are_cut(tmp_path, monkeypatch):
     for name in ("stuck", "gaps", "readings", "min", "max"):
         assert a["columns"]["x"][name] == b["columns"]["x"][name] != []
     assert a["columns"]["x"]["quantiles"] == pytest.approx(b["columns"]["x"]["quantiles"], abs=0.02)
+
+
+def test_a_log_that_starts_with_its_newest_row_gives_the_same_findings(tmp_path):
+    x = noise(2000) + 30 * (np.arange(2000) > 1200)
+    rows = frame(x=x, kwh=noise(2000, 5, 0.5).cumsum()).drop(range(500, 600))
+    forward = findings(written(tmp_path / "forward.csv", rows))
+    backward = findings(written(tmp_path / "backward.csv", rows[::-1]))
+    assert forward["alarms"] and "from the end" in backward["read"]["remarks"][-1]
+    assert (backward["alarms"], backward["sensors"]) == (forward["alarms"], forward["sensors"])
 
 
 def test_quantiles_and_peaks(log):

@@ -54,8 +54,14 @@ class View(Stateful):
 
     @cython.cfunc
     @cython.inline
+    def experience(self) -> float:
+        """How many values it has learned. Those of an open alarm are not among them yet."""
+        return self.n - self.delay - (0.0 if self.episode is None else self.episode.total)
+
+    @cython.cfunc
+    @cython.inline
     def is_warm(self) -> Flag:
-        return self.n >= WARM_UP + self.delay and self.seen.total > 0.0
+        return self.experience() >= WARM_UP and self.seen.total > 0.0
 
     @cython.cfunc
     def is_remote(self, x: float) -> Flag:
@@ -76,7 +82,7 @@ class View(Stateful):
             return 0.0
         margin: float = self.share * self.extent() * (1.0 + TUNED.habit * self.alarms)
         # A young view has not met all of its range, least of all one of overlapping means.
-        unmet: float = TUNED.youth * sqrt(self.delay) / (self.n - self.delay)
+        unmet: float = TUNED.youth * sqrt(self.delay) / self.experience()
         margin += 0.0 if self.frozen else unmet * self.movement
         # The further out a value lies, the less exactly it repeats.
         margin += 0.25 * max(max(self.seen.low - x, x - self.seen.high) - self.distance, 0.0)
