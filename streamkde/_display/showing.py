@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import IO, Any
 
@@ -246,9 +246,15 @@ def in_a_line(density: Any) -> str:
 
 def overview(models: Any, column: str) -> list[str]:
     """A line for each of the first models. `column` names one that has no key."""
-    every = list(leaves(models))
+    every = list(islice(leaves(models), MOST_ITEMS))
+    # Every key has as many models, which may be costly to make.
+    total = (
+        len(models) * len(list(leaves(next(iter(models.values())))))
+        if isinstance(models, Mapping)
+        else 1
+    )
     rows = [["", "remembered", ""]]
-    for path, model in islice(every, MOST_ITEMS):
+    for path, model in every:
         bare = not is_joint(model)
         detail = ""
         if bare and _variables(model):
@@ -261,5 +267,5 @@ def overview(models: Any, column: str) -> list[str]:
         rows.append([printable(name), _count(model.n_samples), detail])
     width = max(len(row[0]) for row in rows)
     lines = [f"{name:<{width}}  {n:>11}  {detail}".rstrip() for name, n, detail in rows]
-    more = [f"and {len(every) - MOST_ITEMS:,} more"] * (len(every) > MOST_ITEMS)
+    more = [f"and {total - MOST_ITEMS:,} more"] * (total > MOST_ITEMS)
     return [heading(every[0][1]), *lines, *more]

@@ -22,7 +22,7 @@ from streamkde._saving.schema import export_model, is_saved_whole, restore_model
 
 ARRAY_KINDS = "biufMmSU"
 # Fewer are stored one by one, and more are exported in several lots, to save memory.
-FEWEST_IN_COLUMNS, MOST_IN_COLUMNS = 16, 512
+FEWEST_IN_COLUMNS, MOST_IN_COLUMNS = 16, 256
 _PLAIN = {int, str, bool, type(None)}
 
 
@@ -72,7 +72,9 @@ class Encoder:
         if is_saved_whole(value):
             return {"model": self.encode(export_model(value))}
         if isinstance(value, Mapping):
-            return {"dict": [self.encode(list(value)), self.encode(list(value.values()))]}
+            keys, values = self.encode(list(value)), value.values()
+            stored = self._lots(values) if _is_table(values) else self.encode(list(values))
+            return {"dict": [keys, stored]}
         for tag, (simple_kind, simplify, _) in SIMPLER.items():
             # pandas' stamps and spans are saved as the standard library's, which equal them.
             if kind is simple_kind or (
@@ -84,8 +86,9 @@ class Encoder:
             "objects, with labels and names that are numbers, text, dates or tuples of them"
         )
 
-    def _lots(self, values: list[Any]) -> Any:
-        lots = [values[at : at + MOST_IN_COLUMNS] for at in range(0, len(values), MOST_IN_COLUMNS)]
+    def _lots(self, values: Iterable[Any]) -> Any:
+        rest = iter(values)
+        lots = iter(lambda: list(islice(rest, MOST_IN_COLUMNS)), [])
         return {"joined": list(map(self._columns, lots))}
 
     def _columns(self, values: Sequence[Any]) -> Any:

@@ -77,7 +77,7 @@ def fit(
     )
     if tally.bad or tally.skipped or tally.notes or account.remarks or account.files_left_out:
         warnings.warn(f"{tally}\n{account}", stacklevel=2)
-    return model
+    return dict(model) if options.get("by") else model
 
 
 def fit_logs(
@@ -89,7 +89,7 @@ def fit_logs(
     scheduler: Any,
     options: LogOptions,
 ) -> Fitted:
-    """`fit`, with the tally returned instead of warned of."""
+    """`fit`, with the tally returned instead of warned of, and `by` giving `ModelsByKey`."""
     is_frame = hasattr(logs, "columns")
     paths: list[Any] = (
         [logs]
@@ -123,9 +123,9 @@ def fit_logs(
                 _settle_zone(part, shards, spread)
                 part = fit_on_cluster(client, shards, part)
         _add_notes(part, shards, alone)
-    return Fitted(
-        part.result(bool(options.get("by"))), list(part.columns), part.tally, part.account
-    )
+    models = part.result()
+    model = models if options.get("by") else models[None]
+    return Fitted(model, list(part.columns), part.tally, part.account)
 
 
 def _fit_stream(path: Any, make_recipe: Callable[[], Recipe], options: LogOptions) -> Part | None:
@@ -137,14 +137,14 @@ def _fit_stream(path: Any, make_recipe: Callable[[], Recipe], options: LogOption
     if not is_file or options.get("label") is not None:
         part = Part(make_recipe())
         log = read_log(path, **part.recipe.reading(options))
-        part.learn(log, log.batches())
+        part.learn(log, log.batches(), is_all=True)
         return part
     # Making the recipe imports river, which takes as long as reading millions of rows.
     with closing(ReadAhead(read_log(path, **options))) as batches:
         part = Part(make_recipe())
         if part.recipe.timed:
             return None
-        part.learn(batches.log, batches)
+        part.learn(batches.log, batches, is_all=True)
     return part
 
 

@@ -1,19 +1,23 @@
 """All the sensors of a feed."""
 
 import time
+from bisect import bisect
 from collections import Counter
-from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any
 
-from streamkde.feeds.parsing.records import EXAMPLES_KEPT, Floats, Rows, Tally, excerpt
+from streamkde.feeds.parsing.records import EXAMPLES_KEPT, Rows, Tally, excerpt
 from streamkde.watch import version_1
 from streamkde.watch.events import Event, event, of_sensor
 from streamkde.watch.silence import Silence
 from streamkde.watch.starts import Starts
-from streamkde.watch.turns import Turn, Turns
+from streamkde.watch.turns import Turns, turns_of
 
 LONGEST_KEY = 1000
+# The row by which a sensor was left behind, its rank among all that were, and the seconds.
+Wait = tuple[int, int, float]
+# Events, after their row, their rank (0 for the row's own) and their sensor.
+Placed = tuple[int, int, str | None, list[Event]]
 
 
 class Fleet:
@@ -66,53 +70,55 @@ class Fleet:
 
     def take(self, rows: Rows, arrival: float) -> list[Event]:
         """The events of some rows, in their order, however the feed is cut into lists."""
-        return [event for turns in Turns.of(rows) for event in self._take(turns, arrival)]
+        every = turns_of(rows, arrival, self.silence.listened)
+        return [event for turns in every for event in self._take(turns)]
 
-    def _take(self, turns: Turns, arrival: float) -> list[Event]:
+    def _take(self, turns: Turns) -> list[Event]:
         def admit(key: str | None, row: int) -> None:
             if not (self._starts.rules.ignores(key) or self._objection(key)):
                 self._add(key, self._starts.monitor(key, turns.columns(row)))
 
-        # A sensor that is found to be behind at some row waits just after that row.
-        waits: dict[str | None, list[Turn]] = {}
+        waits: dict[str | None, list[Wait]] = {}
         behind = self.silence.hear(turns.keys.names, turns.keys.codes, turns.stamps, admit)
-        for place, (row, key, seconds) in enumerate(behind, 1):
-            waits.setdefault(key, []).append((row + place / (len(behind) + 1), None, seconds))
-        found: list[tuple[float, Event]] = []
+        for rank, (row, key, seconds) in enumerate(behind, 1):
+            waits.setdefault(key, []).append((row, rank, seconds))
+        found: list[Placed] = []
         now = time.time()
-        for key, count, own in turns.by_sensor():
+        for key, run in turns.runs:
+            count = run.stop - run.start
             if key in self.sensors:
                 self.heard_at[key] = now
                 self.counts["readings"] += count
-                own = sorted([*own, *waits.pop(key)]) if key in waits else own
-                found += self._follow(key, own, arrival, turns.stamps)
+                found += self._follow(key, turns, run.start, run.stop, waits.pop(key, []))
             elif not self._starts.rules.ignores(key):
                 self._malformed(count, [self._objection(key)] * min(count, EXAMPLES_KEPT))
         for key, own in waits.items():
-            found += self._follow(key, own, arrival, turns.stamps)
-        return [event for _, event in sorted(found, key=itemgetter(0))]
+            found += self._follow(key, turns, 0, 0, own)
+        return [
+            event
+            for row, _, key, events in sorted(found, key=itemgetter(0, 1))
+            for event in of_sensor(key, events, turns.stamps[row])
+        ]
 
     def _follow(
-        self, key: str | None, turns: Iterable[Turn], arrival: float, stamps: Floats
-    ) -> list[tuple[float, Event]]:
-        """One sensor's events, each with its row. A turn without readings is a wait."""
-        found = []
-        monitor, listened = self.sensors[key], self.silence.listened
-        update = monitor.update
-        for row, values, seconds in turns:
-            try:
-                if values is None:
-                    events = monitor._wait(seconds)
-                elif seconds is None:
-                    events = monitor._update_on_arrival(values, arrival, listened)
-                else:
-                    events = update(values, seconds)
-            except ValueError as error:
+        self, key: str | None, turns: Turns, start: int, stop: int, waits: list[Wait]
+    ) -> list[Placed]:
+        """The events of one sensor's run of turns, with its waits in between."""
+        monitor = self.sensors[key]
+        found: list[Placed] = []
+        outcomes = []
+        for row, rank, seconds in waits:
+            until = bisect(turns.order, row, start, stop)
+            outcomes += turns.give(monitor, start, until) if start < until else []
+            start = until
+            if events := monitor._wait(seconds):
+                found.append((row, rank, key, events))
+        for turn, outcome in outcomes + turns.give(monitor, start, stop):
+            if isinstance(outcome, ValueError):
                 self.counts["readings"] -= 1
-                self._malformed(1, [f"{key}: {error}" if key else str(error)])
-                continue
-            if events:
-                found += [(row, one) for one in of_sensor(key, events, stamps[int(row)])]
+                self._malformed(1, [f"{key}: {outcome}" if key else str(outcome)])
+            else:
+                found.append((int(turns.order[turn]), 0, key, outcome))
         return found
 
     def overdue(self) -> list[Event]:

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import streamkde as sk
 from streamkde.cli import main
-from streamkde.fitting import ahead, part
+from streamkde.fitting import ahead, lessons, part
 
 
 def run(*arguments, **keywords):
@@ -174,3 +174,17 @@ def test_keys_cannot_steer_the_terminal(tmp_path):
     result = run(tmp_path / "a.csv", "--by", "id", "-o", tmp_path / "m", color=True)
     assert r"\x1b[2Ja" in result.stdout
     assert "\x1b" not in result.stdout
+
+
+@pytest.mark.parametrize("gathered", [1 << 22, 3000], ids=["at once", "in several lessons"])
+def test_many_keys_each_get_their_own_rows_in_order(tmp_path, monkeypatch, gathered):
+    monkeypatch.setattr(lessons, "_MOST_CELLS_GATHERED", gathered)
+    values = np.random.default_rng(0).normal(size=(12, 1100, 2)).round(3)
+    rows = (f"k{key},{a},{b}\n" for lot in values for key, (a, b) in enumerate(lot))
+    (log := tmp_path / "log.csv").write_text("key,a,b\n" + "".join(rows))
+    options = ["--by=key", "--estimator=gaussian", "--window=5", f"--output={tmp_path}/m"]
+    assert "and 2,180 more" in CliRunner().invoke(main, ["fit", str(log), *options]).stdout
+    for models in (sk.load(tmp_path / "m"), sk.fit(log, "gaussian", window=5, by="key")):
+        assert type(models) is dict and list(models) == [f"k{key}" for key in range(1100)]
+        means = [[own["a"].mean, own["b"].mean] for own in models.values()]
+        np.testing.assert_allclose(means, values[-5:].mean(axis=0), atol=1e-12)

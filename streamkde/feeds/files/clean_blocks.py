@@ -23,21 +23,21 @@ _DEEPEST = 20
 
 
 class CleanBlocks:
-    """`rows` gives the reader whose work this may take over, or None while it may not."""
-
-    def __init__(self, rows: Callable[[], TextRows | None]):
-        self._rows = rows
+    def __init__(self) -> None:
         # A skeleton of the JSON objects met so far: dicts, lists of one item, and types.
         self._skeleton: Any = None
 
-    def split(self, text: str) -> Iterator[tuple[Batch | str, int]]:
+    def split(
+        self, text: str, reader: Callable[[], TextRows | None]
+    ) -> Iterator[tuple[Batch | str, int]]:
         """Whole lines in pieces, each with the place at which it ends.
 
         A piece that is still text is for the caller to read, before it asks for the next.
+        `reader` gives the rows whose work this may take over, or None while it may not.
         """
         start, ends = 0, [len(text)]
         while ends:
-            block, rows, batch = text[start : ends[-1]], self._rows(), None
+            block, rows, batch = text[start : ends[-1]], reader(), None
             if rows and len(block) >= SMALLEST_FAST_BLOCK:
                 batch = (
                     _read_csv(block, rows)

@@ -34,7 +34,7 @@ class TextLog:
         self._body, self._line = "\n".join(body), rows.start + 1
         self._queue: list[str] = []
         self._unused: list[str] = []
-        self._clean = CleanBlocks(lambda: None if self._unused else rows)
+        self._clean = CleanBlocks()
         sample = body[: len(body) - rows.footer_length(body)] if blocks.whole else body
         self._meaning.expects_more = not blocks.whole
         if blocks.whole and len(sample) <= SAMPLE_ROWS:
@@ -67,7 +67,7 @@ class TextLog:
 
     def _read(self, block: str) -> Iterator[Batch]:
         later = self._queue
-        for piece, end in self._clean.split(block):
+        for piece, end in self._clean.split(block, lambda: None if self._unused else self._rows):
             if isinstance(piece, Batch):
                 self._line += len(piece)
                 yield piece

@@ -15,6 +15,7 @@ from streamkde.feeds.parsing.records import Rows
 
 _SURVEY_SECONDS = 2.0
 _IDLE_SECONDS = 0.05
+_LONGEST_BLOCK, _BLOCK_SECONDS = 4 * BLOCK_SIZE, 0.5
 # So many bytes tell a copy of our file from any other, whatever it is called.
 _UNMISTAKABLE_SIZE = 256
 
@@ -61,7 +62,8 @@ class FileFeed(Feed):
         self._seams = Seams()
         self._truncated = False  # whether this is a copy, and the original was emptied
         self._unsettled: dict[str, Any] | None = None
-        self._survey_at = 0.0
+        self._survey_at = self._read_at = 0.0
+        self._size = BLOCK_SIZE
 
     def open(self, position: dict[str, Any]) -> None:
         while True:
@@ -96,11 +98,12 @@ class FileFeed(Feed):
             self._survey()
         # Looked for before reading, so that the old file's last lines cannot slip between.
         successor = self._successor()
-        data = self._read_on(BLOCK_SIZE)
+        size = self._next_size()
+        data = self._read_on(size)
         if data is None:
             self._find_again()
             return []
-        self.is_behind = not self._follow or len(data) >= BLOCK_SIZE
+        self.is_behind = not self._follow or len(data) >= size
         if not self._place.offset:
             self._refuse_other_formats(data)
         lines, unfinished = whole_lines(data)
@@ -116,6 +119,14 @@ class FileFeed(Feed):
         else:
             return self._end(unfinished)
         return []
+
+    def _next_size(self) -> int:
+        """Long blocks are faster, but a stop or a checkpoint waits for the one in hand."""
+        now = time.monotonic()
+        is_quick = self.is_behind and now - self._read_at < _BLOCK_SECONDS
+        self._size = min(2 * self._size, _LONGEST_BLOCK) if is_quick else BLOCK_SIZE
+        self._read_at = now
+        return self._size
 
     def _take(self, lines: bytes) -> Rows:
         self._place.advance(lines)

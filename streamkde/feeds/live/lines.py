@@ -76,7 +76,7 @@ class LineReader:
         self._rotated = False
         self._first_rows: list[str] = []
         self._release_at: float | None = None
-        self._clean = CleanBlocks(self._steady_rows)
+        self._clean = CleanBlocks()
         self._hold([])
 
     @property
@@ -147,7 +147,7 @@ class LineReader:
             # As many lines as a file's meaning is settled from.
             *sample, text = text.split("\n", LINES_JUDGED + SAMPLE_ROWS)
             rows += self._take(sample)
-        for piece, _ in self._clean.split(text):
+        for piece, _ in self._clean.split(text, self._steady_rows):
             if isinstance(piece, Batch):
                 self.line += len(piece)
                 rows.append(piece)

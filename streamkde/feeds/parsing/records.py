@@ -155,8 +155,7 @@ class Batch:
             return iter([(None, self)])
         return ((key, self.take(rows)) for key, rows in self.keys.groups())
 
-    def rows(self, run: slice = slice(None)) -> list[dict[str, Any]]:
-        """The values of these rows, as a dict for each."""
+    def _dicts(self, run: slice) -> list[dict[str, Any]]:
         (first, column), *others = self.values.items()
         rows = [{first: cell} for cell in column[run].tolist()]
         for name, column in others:
@@ -166,7 +165,7 @@ class Batch:
 
     def records(self) -> Iterator[Record]:
         """The same rows, one at a time."""
-        lots = (self.rows(slice(at, at + _ROWS_A_LOT)) for at in range(0, len(self), _ROWS_A_LOT))
+        lots = (self._dicts(slice(at, at + _ROWS_A_LOT)) for at in range(0, len(self), _ROWS_A_LOT))
         return map(
             Record,
             chain.from_iterable(lots),

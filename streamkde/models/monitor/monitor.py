@@ -10,7 +10,7 @@ import cython
 import narwhals as nw
 import numpy as np
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.libc.math import NAN
+from cython.cimports.libc.math import NAN, fabs
 from river import base
 from river.utils import dataframe
 
@@ -60,6 +60,56 @@ class MonitorBase(Sensor):
         """For a reading with no stamp. Gaps go by the time that the feed was listened to."""
         self._read(x, True)
         return self._take(arrival, self._wall(arrival, arrival), listened, [])
+
+    def _update_run(
+        self,
+        names: list[Any],
+        table: Matrix,
+        times: Vector,
+        listened: float,
+        start: Index,
+        stop: Index,
+    ) -> list[Any]:
+        """`update` for some rows of a table with a line for each name, at no cost to set up.
+
+        It gives `(row, events)`, or `(row, error)` for one that was refused. `listened` is NaN
+        unless the times are only those of arrival.
+        """
+        outcomes: list[Any] = []
+        events: list[Event] = []
+        places: list[Any] = [self._places.get(name) for name in names]
+        i: Index
+        for i in range(start, stop):
+            try:
+                if not self._read_known(places, table, i):
+                    self._read(
+                        dict(zip(names, np.asarray(table)[:, i].tolist(), strict=True)), True
+                    )
+                    places = [self._places.get(name) for name in names]
+                now: float = times[i]
+                wall: float = now if self._zone is None else wall_seconds(now, self._zone)
+                if self._take(now, wall, listened, events):
+                    outcomes.append((i, events))
+                    events = []
+            except ValueError as error:
+                outcomes.append((i, error))
+        return outcomes
+
+    @cython.cfunc
+    def _read_known(self, places: list[Any], table: Matrix, i: Index) -> Flag:
+        """`_read`, unless the row brings a new column or a reading that needs checking."""
+        j: Index
+        for j in range(self._row.shape[0]):
+            self._row[j] = NAN
+        for j in range(len(places)):
+            x: float = table[j, i]
+            if x == x:
+                if places[j] is None or fabs(x) >= 1e300:
+                    return False
+                place: Index = places[j]
+                if place >= 0:
+                    self._row[place] = x
+        return True
 
     @cython.cfunc
     def _wall(self, t: Any, now: float) -> float:
