@@ -6,6 +6,10 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
+from types import GenericAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 import streamkde as sk
 
@@ -28,7 +32,8 @@ def test_mypy_finds_the_planted_mistakes_and_no_others():
 
 def test_the_right_script_runs_and_gets_the_types_that_it_was_promised(monkeypatch):
     def checked(value, kind):
-        assert isinstance(value, getattr(kind, "__origin__", kind))
+        kind = np.ndarray if kind == NDArray[np.float64] else kind
+        assert isinstance(value, kind.__origin__ if isinstance(kind, GenericAlias) else kind)
         return value
 
     monkeypatch.setattr("typing.assert_type", checked)
