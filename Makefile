@@ -49,11 +49,13 @@ stress: compiled .venv/has-test
 
 # The sdist, and from it a manylinux wheel for $(PYTHON), in dist/. The wheel is then tried in a new
 # environment, outside the checkout and with no compiler on the PATH.
-wheel: .venv/has-wheel
+wheel:
 	rm -rf build/wheel
-	$(BIN)/python -m build --outdir build/wheel
-	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir build/wheel/ready build/wheel/*.whl
-	$(BIN)/python -m venv build/wheel/trial
+	$(PYTHON) -m venv build/wheel/tools
+	build/wheel/tools/bin/python $(INSTALL_LAZILY) auditwheel build patchelf
+	build/wheel/tools/bin/python -m build --outdir build/wheel
+	cd build/wheel && PATH="$$PWD/tools/bin:$$PATH" auditwheel repair --wheel-dir ready *.whl
+	$(PYTHON) -m venv build/wheel/trial
 	build/wheel/trial/bin/python $(INSTALL_LAZILY) --only-binary :all: build/wheel/ready/*.whl
 	cd / && PYTHONPATH= PATH="$(CURDIR)/build/wheel/trial/bin" streamkde replay
 	mkdir -p dist && cp build/wheel/*.tar.gz build/wheel/ready/*.whl dist

@@ -37,13 +37,15 @@ class IncrementalBuild(build_ext):
         super().run()
 
 
+# Cython's own support code, compiled once instead of into every module. It takes longest, so it
+# goes first.
+RUNTIME = "streamkde._cython_runtime"
+sources = {RUNTIME: STAGING / "streamkde" / "_cython_runtime.c"}
+sources |= stage_package(Path("streamkde"), STAGING)
 extensions = [
     Extension(name, [str(path)], extra_compile_args=[] if os.name == "nt" else FLAGS)
-    for name, path in stage_package(Path("streamkde"), STAGING).items()
+    for name, path in sources.items()
 ]
-# Cython's own support code, compiled once instead of into every module.
-RUNTIME = "streamkde._cython_runtime"
-extensions.append(Extension(RUNTIME, [str(STAGING / "streamkde" / "_cython_runtime.c")]))
 setup(
     ext_modules=cythonize(
         extensions,
