@@ -156,3 +156,22 @@ def test_ordinary_logs_converge(seed):
     for forgetting in TIMED:
         result = replay(drifting(times), "gaussian", **forgetting)
         assert result.converged, str(result)
+
+
+@pytest.mark.parametrize(
+    ("faults", "forgetting"),
+    [
+        ([(500, 530, -4e4), (505, 515, 5000)], {"window": "1h"}),
+        ([(500, N, -1e9), (502, 532, 1e6)], {"half_life": "20min"}),
+        ([(500, N, -4e4), (540, 550, 1800)], {"window": "1h"}),
+        ([(500, 510, 1e9), (501, 511, -4e4)], {"half_life": "20min"}),
+        ([(500, 510, -1e6), (502, 512, 4e4)], {"half_life": "20min"}),
+        ([(500, 530, 1e6), (540, 640, -5000)], {"half_life": "20min"}),
+        ([(500, 510, 5000), (590, 591, 1800)], {"half_life": "20min"}),
+    ],
+)
+def test_one_clock_fault_on_another_is_no_failure(faults, forgetting):
+    times = STEADY + sum(by * ((start <= ROW) & (stop > ROW)) for start, stop, by in faults)
+    stream = drifting(times).head(700)
+    assert replay(stream, "gaussian", checkpoints=[520, 555, 605], **forgetting).converged
+    assert verdict(times, dropping(STEADY, 500, N), 690, **forgetting) != "ok"

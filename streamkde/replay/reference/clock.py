@@ -75,7 +75,9 @@ class Story:
     step: float = 0.0  # the mean of its first few
     # The timeline that it goes back to, if any, and whether it must.
     goal: Departure | None = None
+    onward: bool = False  # the goal lies ahead
     binding: bool = False
+    declined: tuple[Departure, ...] = ()  # not gone back to, until the stamps jump again
     overdue: int = 0  # readings since it could first have been followed
 
     def start_run(self, row: int, t: float) -> None:
@@ -84,7 +86,7 @@ class Story:
     @property
     def may_follow(self) -> bool:
         """One late reading proves nothing, but one that leaps back to the present may."""
-        return self.length > (0 if self.goal and self.goal.by < 0 else 1)
+        return self.length > (0 if self.goal and self.onward else 1)
 
 
 class StampStories:
@@ -110,26 +112,29 @@ class StampStories:
             return [()]
         if rows < self.rows:
             self._restart()
-        new = slice(self.rows, rows)
-        each = self.times[new].tolist(), self.pace[new].tolist()
-        for row, (t, pace) in enumerate(zip(*each, strict=True), self.rows):
-            forks = [fork for story in self.stories for fork in self._step(story, row, t, pace)]
-            if forks:
+        for row in range(self.rows, rows):
+            if forks := [fork for story in self.stories for fork in self._step(story, row)]:
                 self._add(forks)
         self.rows = rows
         undecided = (story for story in self.stories if story.may_follow)
-        stories = [*self.stories, *(self._followed(story) for story in undecided)]
+        stories = [
+            *self.stories,
+            *(one for each in undecided for one in self._followed(each, rows)),
+        ]
         return list(dict.fromkeys(story.edits for story in stories))
 
-    def _step(self, story: Story, row: int, t: float, pace: float) -> list[Story]:
+    def _step(self, story: Story, row: int) -> list[Story]:
         """Move a story on by one row, and return any others that part from it here."""
+        t, pace = self.times.item(row), self.pace.item(row)
+        leap = min(max(PACES * pace, LEAST_LEAP * self.reach), self.reach)
+        if story.declined and abs(t - self.times[row - 1]) > leap:
+            story.declined = ()
         ahead = t - story.latest
         late = ahead < 0 and -ahead >= self.reach - float(stamp_slack(story.latest, self.reach))
         forks, goal = [], self._goal(story, t, late) if story.left else None
         if goal or late or (story.length and t == t):
             forks = self._run(story, row, t, goal, late)
             ahead = t - story.latest
-        leap = min(max(PACES * pace, LEAST_LEAP * self.reach), self.reach)
         if leap < ahead < math.inf:
             # Leaps under a span may be many, and must not crowd out the others.
             great = [each for each in story.left if abs(each.by) > self.reach]
@@ -142,14 +147,19 @@ class StampStories:
     def _goal(self, story: Story, t: float, late: bool) -> Departure | None:
         """The timeline that this stamp continues, if that is one that was left."""
         if story.length and story.goal and abs(t - story.front) <= self.reach:
-            return story.goal if story.goal.by < 0 or t < story.latest else None
+            if not story.onward:
+                return story.goal if t < story.latest else None
+            if story.front - t <= LEAST_LEAP * self.reach:
+                return story.goal
         found = []
-        for left in (each for each in story.left if t > each.latest - self.reach):
+        for left in story.left:
+            if left in story.declined or not t > left.latest - self.reach:
+                continue
             nearer = abs(t - left.latest) < abs(t - story.latest)
-            if left.by < 0:
+            if left.latest > story.latest:
                 fits = nearer and t - story.latest > LEAST_LEAP * self.reach
             else:
-                fits = t < story.latest and (nearer or (late and t < left.latest + left.by))
+                fits = t < story.latest and (nearer or (late and t < left.latest + abs(left.by)))
             found += [left] * fits
         return min(found, key=lambda left: abs(t - left.latest), default=None)
 
@@ -170,11 +180,11 @@ class StampStories:
         else:
             if story.may_follow and (story.goal or story.overdue or story.length >= A_FEW):
                 # The run is over, and may have been long enough.
-                forks.append(self._followed(story))
-                forks += self._step(forks[0], row, t, math.inf)
+                forks += self._followed(story, row + 1)
             story.length, story.goal = 0, goal
             if goal or late:
                 story.start_run(row, t)
+                story.onward = t > story.latest
                 story.binding = goal is not None and self._is_binding(story, goal, row, t)
             return forks
         if goal:
@@ -182,10 +192,11 @@ class StampStories:
         elif story.overdue or story.front - first + 2 * story.step >= self._trial():
             story.overdue = story.overdue + 1 if story.front - first >= self._trial() else 1
         if story.overdue >= A_FEW:
-            followed = self._followed(story)
+            followed, *others = self._followed(story, row + 1)
+            forks += others
             if goal and not story.binding:
                 forks.append(followed)
-                story.left, story.length = tuple(each for each in story.left if each != goal), 0
+                story.declined, story.length = (*story.declined, goal), 0
                 if late:
                     # If it is no return, it is a run of late readings like any other.
                     story.length, story.goal, story.overdue = A_FEW, None, 0
@@ -209,18 +220,45 @@ class StampStories:
         began = max((each.row for each in story.left if each.row < goal.row), default=0)
         return bool(off and on and recent and last == [goal] and goal.row > began + 1)
 
-    def _followed(self, story: Story) -> Story:
-        """The story in which its run is believed."""
-        if goal := story.goal:
+    def _followed(self, story: Story, stop: int) -> list[Story]:
+        """The stories up to `stop` in which its run, with any faults inside it, is believed."""
+        stories = [self._believed(story, goal) for goal in [story.goal, *self._rivals(story)]]
+        for row in range(story.first + 1, stop):
+            stories += [fork for each in stories for fork in self._step(each, row)]
+            self.overflowed |= len(stories) > MOST_STORIES
+            del stories[MOST_STORIES:]
+        return stories
+
+    def _rivals(self, story: Story) -> list[Departure]:
+        """Timelines to which the run may lead as well as to its goal."""
+        if (goal := story.goal) is None:
+            return []
+        # One reading makes no timeline, so the way back may lead past it.
+        rivals = [each for each in story.left if each.row == goal.row - 1]
+        if goal.discredited:
+            # An excursion may lie near the present by chance.
+            t = self.times[story.first]
+            since = (each for each in story.left if each.row > goal.row)
+            rivals += [each for each in since if each.latest - self.reach < t < story.latest][-1:]
+        return rivals
+
+    def _believed(self, story: Story, goal: Departure | None) -> Story:
+        """As it stands after the first reading of its run."""
+        t = self.times.item(story.first)
+        if goal:
             edits = (*goal.edits, Excursion(goal.row, story.first))
             left = tuple(each for each in story.left if each.row < goal.row)
             by = goal.latest - story.latest
             excursion = Departure(story.first, story.latest, story.edits, by, discredited=True)
-            return Story(max(goal.latest, story.front), edits, (*left, excursion))
-        by = float(self.times[story.first]) - story.latest
+            left += (excursion,)
+            if t - goal.latest > LEAST_LEAP * self.reach:
+                # Without the excursion, the time that it took is a leap.
+                left += (Departure(story.first, goal.latest, edits, t - goal.latest),)
+            return Story(max(goal.latest, t), edits, left)
+        by = t - story.latest
         departure = Departure(story.first, story.latest, story.edits, min(by, -2 * self.reach))
         edits = (*story.edits, Reset(story.first, by, story.step))
-        return Story(story.front, edits, (*story.left, departure))
+        return Story(t, edits, (*story.left, departure))
 
     def _add(self, forks: list[Story]) -> None:
         """Stories that differ only in what has long been forgotten are one."""
