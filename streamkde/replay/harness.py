@@ -38,7 +38,7 @@ ROW_DENSITIES = [
     "MultivariateKNNDensity",
 ]
 # The stream pauses this often, to report progress and to picture the density over time.
-SNAPSHOTS = 72
+FEWEST_SNAPSHOTS, MOST_SNAPSHOTS, ROWS_A_SNAPSHOT = 12, 72, 50
 # One number as a tolerance is the limit on these distances, and loosens those that follow them.
 MAIN_DISTANCES = ["sup", "l1", "mass", "cdf", "radius", "posterior"]
 FOLLOWING_DISTANCES = ["log_pdf", "tails", "modes", "sample", "summary", "forms"]
@@ -230,7 +230,8 @@ def replay(
     if stream.labels is not None:
         checks = resolve(estimators, True, window, half_life)
     marks = checkpoint_rows(len(stream), checkpoints)
-    pauses = checkpoint_rows(len(stream), np.linspace(0, len(stream), SNAPSHOTS + 1).round())
+    snapshots = min(max(len(stream) // ROWS_A_SNAPSHOT, FEWEST_SNAPSHOTS), MOST_SNAPSHOTS)
+    pauses = checkpoint_rows(len(stream), np.linspace(0, len(stream), snapshots + 1).round())
     stops = checkpoint_rows(len(stream), [*marks, *pauses, ONE_BY_ONE])
     work = len(stream) * sum(
         1 if is_a(check.like, takes="row") else len(stream.columns) for check in checks

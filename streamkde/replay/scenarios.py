@@ -105,6 +105,7 @@ def _expectations(entry: dict[str, Any]) -> list[tuple[str, str, float, float]]:
 def _study(entry: dict[str, Any], path: Path) -> Outcome:
     expected = _expectations(entry)
     options = {name: entry[name] for name in STUDY_KEYS if name in entry}
+    options["ks"] = any(measure == "ks" for _, measure, _, _ in expected)
     lines, failures = [], []
     for truth in _listed(entry["truth"]):
         for estimator in _listed(entry["estimators"]):

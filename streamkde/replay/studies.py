@@ -27,20 +27,22 @@ def _density(estimator: Any, x: Floats) -> Floats:
     return subject.ask("pdf", x) if subject.offers("pdf") else np.full(len(x), np.nan)
 
 
-def _distances(estimator: Any, truth: Truth, x: Floats, found: Floats) -> dict[str, float]:
-    expected = truth.pdf(x)
-    steps, ask = x, Subject(estimator).ask
-    if is_a(estimator) and described(estimator).kind in ("ECDF", "KNNDensity"):
-        # The cdf is a step function, and farthest from the truth just at or before a reading.
-        n = math.ceil(estimator.n_samples)
-        readings = ask("quantile", (np.arange(n) + 0.5) / n)
-        steps = np.concatenate([readings, np.nextafter(readings, -np.inf)])
+def _integrals(x: Floats, found: Floats, expected: Floats) -> dict[str, float]:
     return {
         "ise": float(np.trapezoid((found - expected) ** 2, x)),
         "iae": float(np.trapezoid(np.abs(found - expected), x)),
         "hellinger": math.sqrt(np.trapezoid((np.sqrt(found) - np.sqrt(expected)) ** 2, x) / 2),
-        "ks": float(np.abs(ask("cdf", steps) - truth.cdf(steps)).max()),
     }
+
+
+def _ks(estimator: Any, truth: Truth, x: Floats) -> float:
+    ask = Subject(estimator).ask
+    if is_a(estimator) and described(estimator).kind in ("ECDF", "KNNDensity"):
+        # The cdf is a step function, and farthest from the truth just at or before a reading.
+        n = math.ceil(estimator.n_samples)
+        readings = ask("quantile", (np.arange(n) + 0.5) / n)
+        x = np.concatenate([readings, np.nextafter(readings, -np.inf)])
+    return float(np.abs(ask("cdf", x) - truth.cdf(x)).max())
 
 
 def distances(estimator: Any, truth: Truth | str, grid: Any = None) -> dict[str, float]:
@@ -58,7 +60,7 @@ def distances(estimator: Any, truth: Truth | str, grid: Any = None) -> dict[str,
     """
     truth = truth_named(truth)
     x = truth.grid() if grid is None else np.asarray(grid, float)
-    return _distances(estimator, truth, x, _density(estimator, x))
+    return _integrals(x, _density(estimator, x), truth.pdf(x)) | {"ks": _ks(estimator, truth, x)}
 
 
 @dataclass
@@ -93,11 +95,13 @@ def study(
     sizes: Sequence[int] = (100, 1000, 10_000, 100_000),
     repeats: int = 20,
     seed: int = 0,
+    *,
+    ks: bool = True,
 ) -> Study:
     """Stream independent samples of a truth through an estimator, and measure it at each size.
 
     The errors are the means `mise`, `miae`, `hellinger` and `ks`, and the two parts of the MISE,
-    `squared_bias` and `variance`.
+    `squared_bias` and `variance`. `ks=False` leaves that one NaN, as it can take half of the time.
 
     Examples
     --------
@@ -127,7 +131,8 @@ def study(
             found = _density(model, x)
             bias[rank] += (found - expected) / repeats
             mse[rank] += (found - expected) ** 2 / repeats
-            each = _distances(model, truth, x, found)
+            each = _integrals(x, found, expected)
+            each["ks"] = _ks(model, truth, x) if ks else math.nan
             for name, single in MEAN_OF.items():
                 errors[name][rank] += each[single] / repeats
     # The mean of a few repeats keeps some of their variance, which is no bias.

@@ -77,8 +77,9 @@ class Comparison:
                 self.model.update(x, **extras)
 
     def draws_at(self, point: Checkpoint) -> int:
-        """Draws are costly, and so most are kept for the end."""
-        return 20_000 if point.rows == len(self.stream) else 400
+        """Draws are costly, and so most are kept for the end, unless that has failed already."""
+        self.allow(point)
+        return 20_000 if point.rows == len(self.stream) and not point.exceeded else 400
 
     def checkpoint(self, seen: int, allow: Callable[[Checkpoint], None]) -> Checkpoint:
         """Against the explanation of the stamps that fits best. `allow` sets the tolerances."""

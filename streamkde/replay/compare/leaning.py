@@ -14,7 +14,7 @@ from streamkde.replay.findings import Checkpoint
 from streamkde.replay.reference import row_rules
 from streamkde.replay.reference import rows as row_references
 from streamkde.replay.reference.one_variable import EXACT
-from streamkde.replay.reference.sample import SortedReadings, evenly
+from streamkde.replay.reference.sample import SortedReadings, evenly, log_mean
 from streamkde.replay.streams import Floats, Indices
 
 # The Student t floor weighs as much as so many rows.
@@ -100,7 +100,7 @@ def compare_fit(point: Checkpoint, table: Table, matrix: Floats) -> None:
         for i in chosen:
             terms = -0.5 * np.square(scores - scores[i]).sum(axis=1)
             terms[i] = -np.inf
-            logs.append(terms.max() + np.log(shares @ np.exp(terms - terms.max())))
+            logs.append(log_mean(terms, shares))
         return np.asarray(np.array(logs) - log_volume)
 
     lead = left_out(normal.sds[:, None] * shape) - left_out(_root(matrix[features]))

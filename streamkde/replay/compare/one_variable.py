@@ -105,7 +105,7 @@ class ColumnComparison(Comparison):
             # Differences of the cdf, so that no narrow peak falls between two points.
             x = self.column.levels
             rows, _, heights = self.history or ([], x, np.empty((0, len(x) - 1)))
-            shares = np.diff(self.subject.ask("cdf", x))
+            shares = np.diff(self.subject.glance("cdf", x))
             self.history = [*rows, seen], x, np.vstack([heights, shares])
 
     def setting(self) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -63,14 +64,15 @@ def proven_lead(leads: Floats) -> Floats:
 
 
 def _views(draws: Floats, readings: Floats) -> list[Floats]:
-    """Each feature; whether it is a reading as it came; and sums that show dependence."""
-    scores = (draws - np.median(readings, axis=0)) / np.ptp(readings, axis=0)
-    pairs = list(zip(scores.T, scores.T[1:], strict=False))
-    return [
-        *draws.T,
-        *(np.isin(x, known).astype(float) for x, known in zip(draws.T, readings.T, strict=True)),
-        *(one + sign * other for one, other in pairs for sign in (-1, 1)),
-    ]
+    """Each feature; whether it is a reading as it came; and sums that show dependence. Sorted."""
+    views = [np.sort(x) for x in draws.T]
+    for x, known in zip(list(views), map(np.unique, readings.T), strict=True):
+        repeats = int((np.searchsorted(x, known, "right") - np.searchsorted(x, known)).sum())
+        views.append(np.repeat([0.0, 1.0], [len(x) - repeats, repeats]))
+    if len(views) > 2:
+        scores = ((draws - np.median(readings, axis=0)) / np.ptp(readings, axis=0)).T
+        views += [np.sort(a + sign * b) for a, b in pairwise(scores) for sign in (-1, 1)]
+    return views
 
 
 def measure_draws(
@@ -81,7 +83,7 @@ def measure_draws(
     Each array has a column for each feature. Chance is bounded as by Dvoretzky, Kiefer and
     Wolfowitz, which holds for any distribution.
     """
-    theirs = [np.sort(view) for view in _views(expected, readings)]
+    theirs = _views(expected, readings)
     for run in runs:
         if not len(run) or not np.isfinite(run).all():
             point.measure("sample", np.inf, tolerance)
@@ -89,7 +91,7 @@ def measure_draws(
         chance = math.sqrt(math.log(4 / FALSE_ALARM) / 2) * (
             len(run) ** -0.5 + len(expected) ** -0.5
         )
-        for ours, other in zip(map(np.sort, _views(run, readings)), theirs, strict=True):
+        for ours, other in zip(_views(run, readings), theirs, strict=True):
             x = np.concatenate([evenly(ours, 256), evenly(other, 256)])
             one, two = (np.searchsorted(each, x, "right") / len(each) for each in (ours, other))
             point.measure("sample", np.abs(one - two).max() - chance, tolerance)

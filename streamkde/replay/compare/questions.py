@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from streamkde._core.learners.distance import distance
+from streamkde.densities.gaussian import Gaussian
 from streamkde.densities.kde import KDE
 from streamkde.replay.compare.subject import Subject
 from streamkde.replay.findings import Checkpoint
@@ -144,14 +145,24 @@ def compare_region(point: Checkpoint, subject: Subject, mass: float) -> None:
     point.measure("hdr", [mass - enclosed, enclosed - mass - forced, denser], REGION_TOLERANCE)
 
 
+def _normal(centre: float, sd: float, period: float | None) -> tuple[Any, float, float]:
+    """A normal density, and its centre and sd once they are rounded."""
+    if period or not 1e-100 < sd < 1e100:
+        wrapped = KDE(bandwidth=sd, period=period, exact=True)
+        wrapped.update(centre)
+        return wrapped, centre, sd
+    normal = Gaussian()
+    normal.update_many([centre - sd, centre, centre + sd])
+    return normal, normal.mu, normal.sigma
+
+
 def compare_distances(point: Checkpoint, subject: Subject, batch: Reference) -> None:
     """`distance` to a normal density that lies over the readings."""
     low, centre, high = batch.sample.value_at(np.array([0.1, 0.6, 0.9]))
     period = batch.period
     sd = period / 8 if period else max(high - low, 1e-6 * abs(centre)) or 1.0
     centre = centre % period if period else centre
-    other = KDE(bandwidth=sd, period=period, exact=True)
-    other.update(centre)
+    other, centre, sd = _normal(centre, sd, period)
 
     levels = np.concatenate([TAIL_LEVELS, EVEN_LEVELS, 1 - TAIL_LEVELS])
     marks = [subject.ask("quantile", levels), centre + sd * special.ndtri(levels)]

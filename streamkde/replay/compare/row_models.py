@@ -339,7 +339,7 @@ class Naive(RowModel):
         return np.asarray(np.prod(each, axis=0))
 
     def draw(self, n: int, features: list[int], rng: np.random.Generator) -> Floats:
-        return np.column_stack([self.marginal(j).draw(n, rng) for j in features])
+        return np.column_stack([rng.permutation(self.marginal(j).draw(n, rng)) for j in features])
 
     def term(self, group: int, rows: Indices, queries: Floats, j: int) -> Floats:
         like, (x, held) = self.parts[j], self.table.column(j, rows)

@@ -119,7 +119,7 @@ class RowQueries:
                 self.point.measure("cdf", outside(marginal, x, LEVELS), self.cdf_tolerance)
 
     def array(self, rows: Any) -> Floats:
-        return np.array([[row.get(name) for name in self.names] for row in rows], float)
+        return np.array([[row.get(name) for row in rows] for name in self.names], float).T
 
     def sample(self, n: int) -> None:
         runs = [self.array(run) for run in self.subject.draws(n)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -56,8 +57,9 @@ class Subject:
 
     def __init__(self, model: Any) -> None:
         self.model, self.discord = model, 0.0
+        self.offers, self.is_stock = cache(self._offers), cache(self._is_stock)
 
-    def offers(self, query: str) -> bool:
+    def _offers(self, query: str) -> bool:
         model = self.model
         if is_a(model, "density"):
             needed = (query, NEEDS.get(query, query))
@@ -68,7 +70,7 @@ class Subject:
         member = inspect.getattr_static(model, query, None)
         return isinstance(member, property) or callable(getattr(model, query, None))
 
-    def is_stock(self, method: str) -> bool:
+    def _is_stock(self, method: str) -> bool:
         """Whether a method is the package's own, as against a user's override or class."""
         found = inspect.getattr_static(self.model, method, None)
         return is_a(self.model) and found is inspect.getattr_static(
@@ -119,7 +121,15 @@ class Subject:
         self.note_discord(bulk[::step], np.array([method(x) for x in each[::step]], float))
         return np.asarray(bulk)
 
+    def glance(self, query: str, points: Floats) -> Floats:
+        """`ask`, for a picture, which needs no second asking."""
+        if self.is_stock(query):
+            return np.asarray(self.in_bulk(query, points))
+        return self.ask(query, points)
+
     def note_discord(self, one: Floats, other: Floats) -> None:
+        if (one == other).all():
+            return
         differ = (one != other) & ~(np.isnan(one) & np.isnan(other))
         size = np.abs(other[np.isfinite(other)]).max(initial=0.0)
         with np.errstate(all="ignore"):

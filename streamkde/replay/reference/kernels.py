@@ -13,18 +13,21 @@ from scipy import special
 from streamkde.replay.streams import Floats
 
 Curve = Callable[[Floats], Floats]
+LOG_TWO_PI = float(np.log(2 * np.pi))
 
 
 @dataclass(frozen=True, eq=False)
 class TextbookKernel:
-    shape: Curve  # K(u) for 0 <= u <= reach
+    shape: Curve  # K(u) for 0 <= u <= 1, or for any u where it reaches further
     area: Curve  # the integral of K from 0 to u
     reach: float = 1.0  # beyond which there is no mass, or under 1e-15 of it
     log_tail: Curve | None = None  # log K(u), where K underflows before it ends
 
     def pdf(self, u: Floats) -> Floats:
+        if self.reach > 1:
+            return self.shape(u)
         u = np.abs(u)
-        return self.shape(u) if self.reach > 1 else self.shape(np.minimum(u, 1)) * (u <= 1)
+        return self.shape(np.minimum(u, 1)) * (u <= 1)
 
     def log_pdf(self, u: Floats) -> Floats:
         return self.log_tail(np.abs(u)) if self.log_tail else np.log(self.pdf(u))
@@ -42,6 +45,8 @@ class TextbookKernel:
 
     def draw(self, n: int, dimensions: int, rng: np.random.Generator) -> Floats:
         """From the spherical kernel: a length and a direction."""
+        if self is KERNELS["gaussian"]:
+            return rng.normal(size=(n, dimensions))
         lengths = np.interp(rng.random((n, 1)), *self._lengths(dimensions))
         directions = rng.normal(size=(n, dimensions))
         return np.asarray(lengths * directions / np.linalg.norm(directions, axis=1, keepdims=True))
@@ -68,13 +73,16 @@ def _parabolic(peak: float, power: int) -> TextbookKernel:
 
 KERNELS = {
     "gaussian": TextbookKernel(
-        lambda u: np.exp(-0.5 * u * u) / np.sqrt(2 * np.pi),
+        lambda u: np.exp(-0.5 * (u * u + LOG_TWO_PI)),
         lambda u: special.ndtr(u) - 0.5,
         8.2,
-        lambda u: -0.5 * u * u - np.log(2 * np.pi) / 2,
+        lambda u: -0.5 * (u * u + LOG_TWO_PI),
     ),
     "laplace": TextbookKernel(
-        lambda u: np.exp(-u) / 2, lambda u: (1 - np.exp(-u)) / 2, 35, lambda u: -u - np.log(2)
+        lambda u: np.exp(-np.abs(u)) / 2,
+        lambda u: (1 - np.exp(-u)) / 2,
+        35,
+        lambda u: -u - np.log(2),
     ),
     "rectangular": _parabolic(1 / 2, 0),
     "triangular": TextbookKernel(lambda u: 1 - u, lambda u: u - u * u / 2),

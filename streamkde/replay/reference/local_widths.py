@@ -148,8 +148,9 @@ class WarpedSum(Reference):
 
     def draw(self, n: int, rng: np.random.Generator) -> Floats:
         chances = np.append(self.mass_shares, self.smooth_share)
-        x = rng.choice(np.append(self.masses, np.nan), n, p=chances / chances.sum())
-        return np.where(np.isnan(x), self._source(self.sum.draw(n, rng)), x)
+        *repeats, smooth = rng.multinomial(n, chances / chances.sum()).tolist()
+        drawn = self._source(np.sort(self.sum.draw(smooth, rng)))
+        return np.append(np.repeat(self.masses, np.array(repeats, int)), drawn)
 
     def grid(self) -> Floats:
         return np.setdiff1d(self._source(self.sum.grid()), self.masses)

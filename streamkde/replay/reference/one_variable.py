@@ -15,6 +15,7 @@ from streamkde.replay.reference.sample import (
     centred,
     edge_slack,
     evenly,
+    log_mean,
     stand_in_width,
 )
 from streamkde.replay.streams import Floats
@@ -108,7 +109,8 @@ class Reference:
         return EXACT
 
     def draw(self, n: int, rng: np.random.Generator) -> Floats:
-        return self.sample.value_at(rng.random(n))
+        """In no promised order."""
+        return self.sample.draw(n, rng)
 
 
 class Empirical(Reference):
@@ -180,7 +182,7 @@ class Binned(Reference):
         return np.sqrt(heights / (self.sample.n * self.width * self.smooth))
 
     def draw(self, n: int, rng: np.random.Generator) -> Floats:
-        return self.origin + self.width * (self.bins.value_at(rng.random(n)) + rng.random(n))
+        return self.origin + self.width * (self.bins.draw(n, rng) + rng.random(n))
 
     def grid(self) -> Floats:
         numbers = np.unique(self.bins.values[:, None] + np.array([-0.5, 0.5, 1.5]))
@@ -260,7 +262,7 @@ class DirectSum(Reference):
             return super().log_pdf(x)
         values, shares = self.images.values, self.images.shares
         logs = (self.kernel.log_pdf((point - values) / self.bandwidth) for point in x)
-        sums = [special.logsumexp(each, b=shares / self.bandwidth) for each in logs]
+        sums = [log_mean(each, shares / self.bandwidth) for each in logs]
         return np.where((self.low <= x) & (x <= self.high), sums, -np.inf)
 
     def far_tail(self) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from streamkde.replay.reference.kernels import KERNELS
 from streamkde.replay.reference.remembering import Held
-from streamkde.replay.reference.sample import centred
+from streamkde.replay.reference.sample import centred, log_mean
 from streamkde.replay.streams import Floats, Indices
 
 # Distances this close, in proportion, differ only by rounding.
@@ -32,7 +32,7 @@ def log_kernel_mean(offsets: Floats, weights: Floats, kernel: str, spherical: bo
         # A row that misses the edge only by rounding is inside.
         lengths = lengths * (1 - 5e-13)
     logs = shape.log_pdf(lengths).sum(axis=1)
-    return float(special.logsumexp(logs, b=weights / weights.sum())) - log_mass
+    return log_mean(logs, weights / weights.sum()) - log_mass
 
 
 def log_student(scores: Floats) -> Floats:

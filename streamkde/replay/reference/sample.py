@@ -25,7 +25,15 @@ def stand_in_width(value: float) -> float:
 
 def evenly(values: NDArray[Any], most: int) -> NDArray[Any]:
     """At most so many of the values, evenly spaced from the first to the last."""
-    return values.take(np.linspace(0, len(values) - 1, min(most, len(values))).astype(np.intp))
+    if len(values) <= most:
+        return values
+    return values.take(np.linspace(0, len(values) - 1, most).astype(np.intp))
+
+
+def log_mean(logs: Floats, shares: Floats) -> float:
+    """The logarithm of the weighted sum of their exponentials. SciPy's takes ten times as long."""
+    top = float(logs.max())
+    return top + float(np.log(shares @ np.exp(logs - top))) if np.isfinite(top) else top
 
 
 def centred(x: Floats, shares: Floats) -> tuple[float, float, float]:
@@ -77,6 +85,10 @@ class SortedReadings:
 
     def cdf(self, x: Floats) -> Floats:
         return self.running[np.searchsorted(self.values, x, "right")]
+
+    def draw(self, n: int, rng: np.random.Generator) -> Floats:
+        """Ascending."""
+        return np.repeat(self.values, rng.multinomial(n, self.shares / self.shares.sum()))
 
     def value_at(self, share: Floats) -> Floats:
         """The first value by which this share is reached."""
