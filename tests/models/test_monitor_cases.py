@@ -333,8 +333,10 @@ def test_a_battery_that_collapses_has_recovered_only_if_it_returns(
 @pytest.mark.parametrize("zero", [0, 1e6])
 @pytest.mark.parametrize(("move", "paged"), [(-4, 1), (4, 1), (-1, 0), (1, 0)])
 def test_with_a_least_change_the_zero_of_a_constant_does_not_matter(zero, move, paged):
-    x = zero + np.repeat([0.0, move], 200)
-    assert len(pages(sk.Monitor(rules={"*": {"min_change": 2}}).update_many(x))) == paged
+    x = zero + np.repeat([0.0, move], 400)
+    events = sk.Monitor(rules={"*": {"min_change": 2}}).update_many(x)
+    assert len(pages(events)) == paged
+    assert [end["outcome"] for end in of(events, "alarm_end")] == ["accepted"] * paged
 
 
 @pytest.mark.parametrize("lost", ["rows", "cells"])

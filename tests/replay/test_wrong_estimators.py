@@ -125,11 +125,18 @@ def test_a_fault_in_learning_many_fails_on_a_short_stream():
     assert "count" in exceeded(X, Lossy())
 
 
-@pytest.mark.parametrize("domain", [{"bounds": (-9, 99)}, {"bounds": (-9, None)}, {"period": 24}])
+@pytest.fixture(
+    scope="module", params=[{"bounds": (-9, 99)}, {"bounds": (-9, None)}, {"period": 24}]
+)
+def on_a_domain(request):
+    """The domain, a KDE on it with the rule's bandwidth, and the replay of that."""
+    ruled = sk.KDE(bandwidth="isj", **request.param)
+    return request.param, ruled, replay(X, ruled, checkpoints=1)
+
+
 @pytest.mark.parametrize("factor", [0.5, 2, 33])
-def test_a_bandwidth_off_its_rule_fails_between_bounds_and_on_a_circle(domain, factor):
-    ruled = sk.KDE(bandwidth="isj", **domain)
-    result = replay(X, ruled, checkpoints=1)
+def test_a_bandwidth_off_its_rule_fails_between_bounds_and_on_a_circle(on_a_domain, factor):
+    domain, ruled, result = on_a_domain
     assert result.converged, result
     fixed = sk.KDE(bandwidth=factor * result.runs[0].model.current_bandwidth, **domain)
     assert "setting" in exceeded(X, Check(fixed, like=ruled))

@@ -177,11 +177,18 @@ class Judge(Stateful):
             self.note(LIMIT, max(self.score, 2.0))
 
     @cython.cfunc
+    @cython.inline
+    def is_step_given(self) -> Flag:
+        """Where a rule says what matters, a constant's step need not be guessed from its size."""
+        return self.rule.least_change > 0.0 and self.steps.step == 0.0
+
+    @cython.cfunc
     def find_least_change(self) -> float:
         """What is no news: one step of a rounded sensor, but not of a switch."""
-        step: float = self.steps.step_with(self.reading, self.value.seen.size() > 2)
-        if self.rule.least_change and not self.steps.step:
-            step = 0.0  # the rule says what matters, so a constant's step need not be guessed
+        many_values: Flag = self.value.seen.size() > 2
+        step: float = (
+            0.0 if self.is_step_given() else self.steps.step_with(self.reading, many_values)
+        )
         rounding: float = max(1.01 * step, 1e-12 * fabs(self.reading))
         self.least_move = max(1.5 * rounding, self.rule.least_change)
         return max(rounding, self.rule.least_change)
@@ -303,7 +310,7 @@ class Judge(Stateful):
     def learn(self, now: float, in_alarm: Flag) -> None:
         """The reading that was just judged."""
         frozen: Flag = self.value.frozen
-        self.steps.take(self.reading, self.flagging != 0 and frozen)
+        self.steps.take(self.reading, self.flagging != 0 and (frozen or self.is_step_given()))
         if self.signal != self.signal:
             return
         if not self.flagging & (1 << self.value.place):

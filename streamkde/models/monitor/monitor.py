@@ -81,11 +81,7 @@ class MonitorBase(Sensor):
         i: Index
         for i in range(start, stop):
             try:
-                if not self._read_known(places, table, i):
-                    self._read(
-                        dict(zip(names, np.asarray(table)[:, i].tolist(), strict=True)), True
-                    )
-                    places = [self._places.get(name) for name in names]
+                self._read_row(names, places, table, i, True)
                 now: float = times[i]
                 wall: float = now if self._zone is None else wall_seconds(now, self._zone)
                 if self._take(now, wall, listened, events):
@@ -96,20 +92,26 @@ class MonitorBase(Sensor):
         return outcomes
 
     @cython.cfunc
-    def _read_known(self, places: list[Any], table: Matrix, i: Index) -> Flag:
-        """`_read`, unless the row brings a new column or a reading that needs checking."""
+    def _read_row(
+        self, names: list[Any], places: list[Any], table: Matrix, i: Index, learning: Flag
+    ) -> None:
+        """`_read`, from a table with a line for each name. `places` is kept up to date."""
         j: Index
         for j in range(self._row.shape[0]):
             self._row[j] = NAN
         for j in range(len(places)):
             x: float = table[j, i]
-            if x == x:
-                if places[j] is None or fabs(x) >= 1e300:
-                    return False
-                place: Index = places[j]
-                if place >= 0:
-                    self._row[place] = x
-        return True
+            if x != x:
+                continue
+            if places[j] is None or fabs(x) >= 1e300:
+                # A new column, or a reading that needs checking.
+                row = dict(zip(names, np.asarray(table)[:, i].tolist(), strict=True))
+                self._read(row, learning)
+                places[:] = map(self._places.get, names)
+                return
+            place: Index = places[j]
+            if place >= 0:
+                self._row[place] = x
 
     @cython.cfunc
     def _wall(self, t: Any, now: float) -> float:
@@ -150,24 +152,15 @@ class MonitorBase(Sensor):
         walls: Vector = times if t is None else np.array(wall_seconds_array(t, size, self._zone))
         scores: Vector = np.zeros(0 if learning else size)
         events: list[Event] = []
-        start: Index = 0
+        places: list[Any] = [self._places.get(name) for name in names]
         i: Index
-        j: Index
-        # The columns are set up anew at each row in which one first has a reading.
-        firsts = {0, *np.isfinite(readings).argmax(axis=1).tolist()} if size else set()
-        for stop in [*sorted(firsts)[1:], size] if size else []:
-            self._read(dict(zip(names, readings[:, start].tolist(), strict=True)), learning)
-            lines: list[int] = [names.index(name) if name in names else -1 for name in self._names]
-            for i in range(start, stop):
-                for j in range(len(lines)):
-                    line: Index = lines[j]
-                    self._row[j] = table[line, i] if line >= 0 else NAN
-                if learning:
-                    self._take(times[i], walls[i], NAN, events)
-                else:
-                    scores[i] = self._judge(times[i], walls[i])
-                PyErr_CheckSignals()
-            start = stop
+        for i in range(size):
+            self._read_row(names, places, table, i, learning)
+            if learning:
+                self._take(times[i], walls[i], NAN, events)
+            else:
+                scores[i] = self._judge(times[i], walls[i])
+            PyErr_CheckSignals()
         return events, np.asarray(scores)
 
     def _table_of(self, X: Any) -> tuple[list[Any], Any]:

@@ -28,7 +28,7 @@ NARROWEST = 1 / 4
 BULK_FACTORS = np.array([1 / 3.5, 2])
 
 
-def strays(cdf: Callable[[Floats], Floats], sample: SortedReadings, most: int) -> float:
+def cdf_miss(cdf: Callable[[Floats], Floats], sample: SortedReadings, most: int) -> float:
     """How far a cdf is from the readings' own, midway between values, beyond chance."""
     middles = np.unique(sample.values[1:] / 2 + sample.values[:-1] / 2)
     # Between neighbouring doubles there is no middle.
@@ -83,7 +83,7 @@ def compare_layout(
     """`seen` has the forgotten readings too. `cdf` stands in for the batch one, which is slow."""
     sample = on_domain(batch.sample, batch.period)
     lag = FORGETTING_LAG if forgets else GROWING_LAG / math.sqrt(sample.n)
-    stray = strays(cdf, sample, 1500) if cdf else strays(batch.cdf, sample, 45)
+    stray = cdf_miss(cdf, sample, 1500) if cdf else cdf_miss(batch.cdf, sample, 45)
     point.measure("faithful", stray, CDF_MARGIN + lag)
 
     masses, seen = np.asarray(batch.layout["point_masses"]), batch.fold(seen)

@@ -92,6 +92,6 @@ class SeasonalComparison(Comparison):
             samples = (layout.on_domain(SortedReadings.of(values, b), period) for b in blends)
             cdf = partial(found.ask, "cdf")
             stray = min(
-                layout.strays(cdf, sample, 150) for sample in evenly(np.array([*samples]), 4)
+                layout.cdf_miss(cdf, sample, 150) for sample in evenly(np.array([*samples]), 4)
             )
             point.measure("faithful", stray, layout.CDF_MARGIN)

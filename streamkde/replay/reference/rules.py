@@ -127,13 +127,16 @@ class _Roughness:
         grid += np.bincount((node.astype(int) + 1) % size, sample.shares * part, size)
         grid += mirrored * np.roll(grid[::-1], 1)
         self.frequencies = (2 * np.pi * fft.rfftfreq(size)) ** 2
-        self.power = 2 * np.abs(fft.rfft(grid)) ** 2 / size / (1 + mirrored)
+        # The power of each derivative, up to the seventh.
+        self.powers = [2 * np.abs(fft.rfft(grid)) ** 2 / size / (1 + mirrored)]
+        for _ in range(7):
+            self.powers.append(self.powers[-1] * self.frequencies)
 
     def __call__(self, order: int, variance: float) -> float:
         """Lengths are in grid steps. Linear binning has smoothed by a sixth of one already."""
         variance = max(variance - 1 / 6, variance / 2)
-        felt = self.frequencies[: np.searchsorted(self.frequencies, 60 / variance)]
-        return max(float(felt**order * np.exp(-felt * variance) @ self.power[: len(felt)]), 1e-100)
+        felt = self.frequencies[: self.frequencies.searchsorted(60 / variance)]
+        return max(float(np.exp(-variance * felt) @ self.powers[order][: len(felt)]), 1e-100)
 
 
 def _sheather_jones(roughness: _Roughness, n: float, spread: float) -> Callable[[float], float]:
