@@ -102,20 +102,23 @@ class Encoder:
         if kind in _PLAIN:
             return list(values)
         if kind is float:
-            return {"floats": self.encode(np.array(values))}
+            return {"floats": self.encode(np.fromiter(values, np.float64, len(values)))}
         if kind is list:
             lengths = list(map(len, values))
             return {"lists": [lengths, self._columns(list(chain.from_iterable(values)))]}
         if kind is dict:
             if not _all_equal(names := list(map(tuple, values))):
                 return self._mixed(values, names)
-            if first and {*map(type, chain.from_iterable(names))} == {str}:
+            if not first:
+                return [self.encode(first)] * len(values)
+            if {*map(type, chain.from_iterable(names))} == {str}:
                 fields = map(self._columns, zip(*map(dict.values, values), strict=True))
                 return {"records": dict(zip(first, fields, strict=True))}
         elif kind is np.ndarray and first.ndim:
             if not _all_equal(forms := list(map(attrgetter("dtype", "ndim"), values))):
                 return self._mixed(values, forms)
-            shapes = np.array(list(map(attrgetter("shape"), values)), np.int64)
+            lengths = chain.from_iterable(map(attrgetter("shape"), values))
+            shapes = np.fromiter(lengths, np.int64).reshape(-1, first.ndim)
             return {"arrays": [self.encode(shapes), self.encode(np.concatenate(values, axis=None))]}
         elif is_saved_whole(first):
             return {"models": self._columns(list(map(export_model, values)))}

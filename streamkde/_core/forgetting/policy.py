@@ -31,6 +31,8 @@ class Forgetting:
 
     @classmethod
     def of(cls, window: Any, half_life: Any) -> Forgetting:
+        if window is None and half_life is None:
+            return _NEVER
         parts: dict[str, Any] = {}
         if isinstance(window, SPANS):
             parts["window_seconds"] = span_seconds(window, "window")
@@ -63,3 +65,6 @@ class Forgetting:
             "window": window or self.window_rows or None,
             "half_life": half_life or self.half_life_rows or None,
         }
+
+
+_NEVER = Forgetting()

@@ -258,8 +258,11 @@ def _encoded(column: Any) -> tuple[list[object], NDArray[np.int32]]:
 
 def _texts(column: Any, read: Callable[[object], str | None]) -> TextColumn:
     cells, codes = _encoded(column)
+    names = list(map(read, cells))
+    if names == cells:
+        return TextColumn(codes.copy(), names)
     # Cells that differ only in stray spaces become one name.
-    distinct = TextColumn.of(map(read, cells))
+    distinct = TextColumn.of(names)
     return TextColumn(distinct.codes[codes], distinct.names)
 
 
