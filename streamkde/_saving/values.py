@@ -117,8 +117,8 @@ class Encoder:
         elif kind is np.ndarray and first.ndim:
             if not _all_equal(forms := list(map(attrgetter("dtype", "ndim"), values))):
                 return self._mixed(values, forms)
-            lengths = chain.from_iterable(map(attrgetter("shape"), values))
-            shapes = np.fromiter(lengths, np.int64).reshape(-1, first.ndim)
+            sides = chain.from_iterable(map(attrgetter("shape"), values))
+            shapes = np.fromiter(sides, np.int64).reshape(-1, first.ndim)
             return {"arrays": [self.encode(shapes), self.encode(np.concatenate(values, axis=None))]}
         elif is_saved_whole(first):
             return {"models": self._columns(list(map(export_model, values)))}

@@ -15,6 +15,8 @@ from typing import Any, BinaryIO, NoReturn
 
 from streamkde._saving import file as storage
 
+_LONGEST_SECONDS = 600
+
 
 class ForkedSave:
     def __init__(self, process: int, draft: Path, path: Path):
@@ -69,6 +71,9 @@ def _write_and_exit(contents: Callable[[], Any], file: BinaryIO) -> NoReturn:
     try:
         # A collection would touch, and so copy, all the memory that the two processes share.
         gc.disable()
+        # One that hangs would leave the watch without checkpoints.
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_LONGEST_SECONDS)
         os.closerange(0, file.fileno())
         os.closerange(file.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
         storage.write(contents(), file)

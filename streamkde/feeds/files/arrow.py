@@ -28,6 +28,7 @@ from streamkde.feeds.parsing.selection import Selection
 from streamkde.feeds.parsing.times import CountReader, StampReader, TimeReader
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_CHARACTERS_A_COPY = 1 << 16
 _types = pa.types
 
 
@@ -36,9 +37,11 @@ def source_of(text: str) -> Any:
 
     A parser's thread that lets go of Python's memory while the interpreter exits aborts it.
     """
-    data = text.encode()
-    buffer = pa.allocate_buffer(len(data))
-    memoryview(buffer).cast("B")[:] = data
+    buffer = pa.allocate_buffer(len(text) if text.isascii() else len(text.encode()))
+    with pa.FixedSizeBufferWriter(buffer) as writer:
+        # A little at a time stays in the cache, and takes no fresh pages from the system.
+        for start in range(0, len(text), _CHARACTERS_A_COPY):
+            writer.write(text[start : start + _CHARACTERS_A_COPY].encode())
     return pa.BufferReader(buffer)
 
 

@@ -118,6 +118,7 @@ def _read_csv(block: str, rows: DelimitedRows) -> Batch | None:
                 include_columns=[str(index) for index in types],
                 null_values=[*words, *(word.upper() for word in MISSING_WORDS), "None"],
                 decimal_point=marks.pop(),
+                check_utf8=False,
             ),
         )
     except pa.ArrowInvalid:

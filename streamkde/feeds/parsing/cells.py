@@ -12,6 +12,8 @@ FAULT = re.compile(
     r"#.*[!?]|#+|err\w*\W*\d*|fault|fail\w*|invalid|over\w*|ovf|offline|unavailable|unknown", re.I
 )
 SWITCH_WORDS = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
+# Most cells, which are spared the longer patterns below.
+PLAIN = re.compile(r"-?[0-9]+(?:\.([0-9]+))?")
 UNIT = (
     r"[°º%‰µμΩ℃℉][^\s\d]{0,6}|deg ?[a-z]{0,4}|[a-z]{1,3}[23²³]?/[a-z]{1,3}[23²³]?|[mkc]?[mgsvawl]|"
     r"[cfkhn]|sec|min|[hkm]?pa|m?bar|psi|pp[mb]|rpm|[km]?hz|lu?x|volts?|[km]?[wa]h|k?va|db[am]?|"
@@ -49,12 +51,14 @@ def is_missing(cell: str) -> bool:
 
 def split_unit(cell: str) -> tuple[str, str | None]:
     """A cell such as '20.5 °C' as its number and its unit."""
-    match = _WITH_UNIT.fullmatch(cell) if len(cell) < 40 else None
+    match = _WITH_UNIT.fullmatch(cell) if len(cell) < 40 and not PLAIN.fullmatch(cell) else None
     return (match[1], match[2]) if match and not _CODE.fullmatch(cell) else (cell, None)
 
 
 def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes it a number."""
+    if (plain := PLAIN.fullmatch(cell)) and len(plain[1] or "") != 3:
+        return dict.fromkeys("." if plain[1] else ".,", float(cell))
     text = cell.translate(_TYPOGRAPHY).strip()
     # Accountants write -1.5 as (1.5) or 1.5-.
     if text.endswith("-") or (text.startswith("(") and text.endswith(")")):

@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 
 from streamkde.feeds.parsing.cells import (
     FAULT,
+    PLAIN,
     SWITCH_WORDS,
     as_text,
     is_missing,
@@ -62,6 +63,8 @@ def time_unit_in(name: str) -> str | None:
 
 def cell_kind(cell: str) -> str:
     """One of 'missing', 'number', 'stamp', 'date', 'clock' and 'text'."""
+    if len(cell) < 200 and PLAIN.fullmatch(cell):
+        return "number"
     return _kind(cell) if len(cell) < 200 else "missing" if is_missing(cell) else "text"
 
 
@@ -72,7 +75,7 @@ def _kind(cell: str) -> str:
         return "missing"
     if word in SWITCH_WORDS or word.lstrip("+-") in ("inf", "infinity"):
         return "number"
-    if readings(split_unit(cell)[0]):
+    if ":" not in cell and readings(split_unit(cell)[0]):
         return "number"
     spelling = spelling_of(cell)
     if spelling is None:

@@ -1,6 +1,5 @@
 """What a log's columns mean: settled from a sample of rows, and the same for every reader."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +12,6 @@ from streamkde.feeds.parsing.categories import holds_categories, holds_identifie
 from streamkde.feeds.parsing.cells import (
     NumberReader,
     as_text,
-    decimal_mark,
     join_key,
     read_key,
     read_label,
@@ -38,7 +36,7 @@ from streamkde.feeds.parsing.options import (
 )
 from streamkde.feeds.parsing.paths import path_keys
 from streamkde.feeds.parsing.records import Record, Tally, excerpt, listing
-from streamkde.feeds.parsing.selection import Selection, require_names
+from streamkde.feeds.parsing.selection import Selection, require_names, weigh_marks
 from streamkde.feeds.parsing.timeline import LogTimeline
 
 Names = tuple[str, ...]
@@ -47,7 +45,6 @@ _MOST_SELECTIONS = 2000
 # A column with more different words than this is text for good.
 _MOST_WORDS = 200
 _ROWS_THAT_TELL = 10
-_DOTTED_DATE = re.compile(r"\s*\d\d?\.\d\d?\.(?:\d{4}|\d\d)\b")
 _REASONS = {"text": "text", "missing": "empty"} | dict.fromkeys(TIMES, "times")
 
 
@@ -104,7 +101,7 @@ class Interpretation:
         if selection.timeline:
             cells = (columns[index].cells for index in selection.time)
             selection.timeline.weigh(list(zip(*cells, strict=True)), self.now)
-        self._weigh_marks(selection, columns, final)
+        weigh_marks(selection, columns, final)
         if len(self._selections) >= _MOST_SELECTIONS:
             self._selections.clear()
         self._selections[names] = selection
@@ -377,23 +374,6 @@ class Interpretation:
             numbers.switch = {*column.numbers} <= {0.0, 1.0} and not column.unit
             numbers.expect(column.numerals)
         return self.readings[name]
-
-    def _weigh_marks(self, selection: Selection, columns: Sequence[LogColumn], final: bool) -> None:
-        if all(numbers.mark for _, _, numbers in selection.values):
-            return
-        marks = [decimal_mark(c.numerals) if c.kind != "text" else None for c in columns]
-        known = marks + [numbers.mark for _, _, numbers in selection.values]
-        usual = max(".,", key=known.count) if any(known) else None
-        dotted = any(
-            c.kind in ("stamp", "date") and _DOTTED_DATE.match(c.sample[0])
-            for c in columns
-            if c.sample
-        )
-        for _, index, numbers in selection.values:
-            if numbers.mark is None and index >= 0:
-                numbers.mark = marks[index] or usual
-                if numbers.mark is None:
-                    numbers.weigh(columns[index].numerals, len(columns[index].cells), dotted, final)
 
     def _find_time(
         self, columns: Sequence[LogColumn], final: bool

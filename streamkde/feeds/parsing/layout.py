@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product, takewhile
 
-from streamkde.feeds.parsing.cells import FAULT, UNIT, is_missing
+from streamkde.feeds.parsing.cells import FAULT, PLAIN, UNIT, is_missing
 from streamkde.feeds.parsing.columns import TIME_HINT, TIME_NAME, TIMES, cell_kind, name_key
 from streamkde.feeds.parsing.options import MAX_COLUMNS, Doubt, LogError, Request
 from streamkde.feeds.parsing.records import excerpt
@@ -56,6 +56,8 @@ def split_line(line: str, delimiter: str) -> list[str] | None:
 
 def is_new_header(cells: Sequence[str], names: Sequence[str]) -> bool:
     """Whether a line among the rows names columns: some of the same ones, or a time."""
+    if any(map(PLAIN.fullmatch, cells)):
+        return False
     filled = [name_key(cell.removeprefix("#")) for cell in cells if cell.strip()]
     if len(set(filled)) < max(len(filled), 2):
         return False

@@ -1,14 +1,17 @@
 """Where the columns that a request means stand in a row."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from streamkde.feeds.parsing.cells import NumberReader
+from streamkde.feeds.parsing.cells import NumberReader, decimal_mark
 from streamkde.feeds.parsing.columns import LogColumn, position_of
 from streamkde.feeds.parsing.options import LogError, NoReadings, Request
 from streamkde.feeds.parsing.records import Tally, listing
 from streamkde.feeds.parsing.time_columns import named_group
 from streamkde.feeds.parsing.timeline import LogTimeline
+
+_DOTTED_DATE = re.compile(r"\s*\d\d?\.\d\d?\.(?:\d{4}|\d\d)\b")
 
 
 @dataclass
@@ -62,3 +65,20 @@ def require_names(
     # Another file of the log may have it.
     for name in lacking(request.exclude):
         tally.add_note(absent(name, "--exclude"))
+
+
+def weigh_marks(selection: Selection, columns: Sequence[LogColumn], final: bool) -> None:
+    """Settle each column's decimal mark: by its own cells, by the others', or by their look."""
+    if all(numbers.mark for _, _, numbers in selection.values):
+        return
+    marks = [decimal_mark(c.numerals) if c.kind != "text" else None for c in columns]
+    known = marks + [numbers.mark for _, _, numbers in selection.values]
+    usual = max(".,", key=known.count) if any(known) else None
+    dotted = any(
+        c.kind in ("stamp", "date") and _DOTTED_DATE.match(c.sample[0]) for c in columns if c.sample
+    )
+    for _, index, numbers in selection.values:
+        if numbers.mark is None and index >= 0:
+            numbers.mark = marks[index] or usual
+            if numbers.mark is None:
+                numbers.weigh(columns[index].numerals, len(columns[index].cells), dotted, final)

@@ -25,6 +25,7 @@ _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _DURABLE_SESSION_SECONDS = 7 * 86_400
 _PASSING_SESSION_SECONDS = 600
 _KEEPALIVE_SECONDS = 60
+_HOLD_BACK = getattr(socket, "TCP_CORK", None)  # on Linux
 _UNSUPPORTED_VERSION = 132
 _BAD_CREDENTIALS = (134, 135)
 
@@ -160,6 +161,15 @@ class Connection:
         """Hand at most one packet to the client's callbacks."""
         self.client.loop_read()
 
+    def acknowledge(self, messages: list[paho.MQTTMessage]) -> None:
+        """Together, as a packet of its own for each would wake the broker each time."""
+        link = self.client.socket()
+        _set_option(link, _HOLD_BACK, True)
+        for message in messages:
+            if self.is_open:
+                self.client.ack(message.mid, message.qos)
+        _set_option(link, _HOLD_BACK, False)
+
     def close(self) -> None:
         if self.is_open:
             ends_session = self.is_version_5 and not self.durable
@@ -264,8 +274,13 @@ def in_brokers_words(reason: Any, properties: Any) -> str:
 
 def _send_at_once(_: Any, __: Any, link: Any) -> None:
     # Acknowledgements are small, and the broker is waiting for them.
-    with suppress(OSError):
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    _set_option(link, socket.TCP_NODELAY, True)
+
+
+def _set_option(link: Any, option: int | None, is_on: bool) -> None:
+    if link is not None and option is not None:
+        with suppress(OSError):
+            link.setsockopt(socket.IPPROTO_TCP, option, is_on)
 
 
 def _session(packet: int, seconds: int) -> Properties:

@@ -146,9 +146,7 @@ class Subscription(threading.Thread):
         fresh = [self._as_new(message) for message in received if not message.retain]
         if messages := [message for message in fresh if message]:
             self._inbox.put(messages, time.time())
-        for message in received:
-            if self._connection.is_open:
-                self._connection.client.ack(message.mid, message.qos)
+        self._connection.acknowledge(received)
 
     def _as_new(self, message: paho.MQTTMessage) -> Message | None:
         topic, payload = message.topic, bytes(message.payload)
