@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from streamkde.feeds import LineReader, LogError, read_log
 from tests.feeds.readers import columns_of, from_backlog, from_file, line_by_line
@@ -31,7 +30,7 @@ def test_every_table_equals_pandas(shared_data):
         assert (log.tally.rows, log.tally.skipped) == (len(frame), 0), path
         for name in log.columns:
             values = np.concatenate([batch.values[name] for batch in batches])
-            assert values == pytest.approx(frame[name].to_numpy(), rel=1e-12, nan_ok=True)
+            np.testing.assert_allclose(values, frame[name].to_numpy(), rtol=1e-12)
             assert log.tally.missing[name] == frame[name].isna().sum()
         if stamps:
             text = frame[stamps[0]].str.cat(frame[stamps[1:]], sep=" ")

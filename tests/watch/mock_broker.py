@@ -59,6 +59,7 @@ class MockBroker:
         self.subscribed = self.deaf = self.mute = False
         self.version = self.refusal = self.subscription_refusal = None
         self.retained = []
+        self.received = None  # a list, if what a client of version 3 publishes is to be taken
         self._ids = itertools.cycle(range(1, 65536))
         self._link, self._online, self._running = None, False, True
         self._lock = threading.RLock()
@@ -127,6 +128,10 @@ class MockBroker:
             return
         elif kind == PUBACK:
             self.acknowledged += bool(self.in_flight.pop(int.from_bytes(body[:2]), None))
+        elif kind == PUBLISH and self.received is not None:
+            end = 2 + int.from_bytes(body[:2])
+            self.received.append((body[2:end].decode(), body[end + 2 :].decode()))
+            self._send(packet(PUBACK, body[end : end + 2]))
         elif kind == SUBSCRIBE and self.subscription_refusal:
             code = with_reason(*self.subscription_refusal)
             self._send(packet(SUBACK, body[:2] + code[1:] + code[:1]))

@@ -7,6 +7,7 @@ import resource
 import subprocess
 import sys
 import time
+from functools import lru_cache
 
 import numpy as np
 from click.testing import CliRunner
@@ -16,6 +17,18 @@ from streamkde.cli import main
 from streamkde.watch import loop
 
 WATCH = [sys.executable, "-m", "streamkde", "watch"]
+PRELOADED = [
+    "pyarrow.csv",
+    "pyarrow.json",
+    "streamkde.cli.watch",
+    "streamkde.feeds.files.arrow",
+    "streamkde.feeds.live.follow",
+    "streamkde.feeds.live.mqtt.feed",
+    "streamkde.models.monitor.monitor",
+    "streamkde.watch.outputs.mqtt",
+    "streamkde.watch.outputs.stream",
+    "streamkde.watch.outputs.webhook",
+]
 
 
 def normal(count, mean=0.0, sd=1.0, seed=0):
@@ -41,7 +54,13 @@ def until(condition, seconds=90):
 
 
 def learned(checkpoint):
-    return sk.load(checkpoint)["counts"].get("readings", 0) if checkpoint.exists() else 0
+    return _readings_in(checkpoint, checkpoint.read_bytes()) if checkpoint.exists() else 0
+
+
+@lru_cache(maxsize=1)
+def _readings_in(checkpoint, contents):
+    """Tests wait by asking again and again, and loading costs far more than reading."""
+    return sk.load(checkpoint)["counts"].get("readings", 0)
 
 
 class Transcript:
@@ -69,20 +88,30 @@ class Process(Transcript, subprocess.Popen):
 
 
 class Fork(Transcript):
-    """As `Process`, but forked from one that has done the imports. Streams are given as paths."""
+    """As `Process`, but forked from one that has done the imports. Streams are given as paths.
+
+    `constants` take the place of those of the loop.
+    """
 
     def __init__(
-        self, folder, *arguments, stdin=os.devnull, stdout=None, stderr=None, room=None, aside=False
+        self,
+        folder,
+        *arguments,
+        stdin=os.devnull,
+        stdout=None,
+        stderr=None,
+        room=None,
+        constants=(),
     ):
         self.out, self.err = folder / "out.jsonl", folder / "err.txt"
         self.out.touch()
         self.err.write_text("")
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(
-            [__name__, "streamkde.watch.loop", "streamkde.models.monitor.monitor"]
-        )
+        context.set_forkserver_preload([__name__, *PRELOADED])
         streams = stdin, stdout or self.out, stderr or self.err
-        self._process = context.Process(target=_watch, args=(arguments, streams, room, aside))
+        self._process = context.Process(
+            target=_watch, args=(arguments, streams, room, constants, dict(os.environ))
+        )
         self._process.start()
         self.terminate, self.kill = self._process.terminate, self._process.kill
 
@@ -108,10 +137,12 @@ class Fork(Transcript):
         self.wait()
 
 
-def _watch(arguments, streams, room, aside):
+def _watch(arguments, streams, room, constants, variables):
+    os.environ.update(variables)
     sys.stdin, sys.stdout, sys.stderr = map(open, streams, "raa")
-    if aside:
-        loop._MOST_COLUMNS_SAVED_IN_A_PAUSE = 0
+    for name, value in dict(constants).items():
+        assert hasattr(loop, name)
+        setattr(loop, name, value)
     if room:
         # To its writer, a file at this limit is as on a full disk.
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

@@ -17,11 +17,11 @@ KILLS = 20
 @pytest.fixture
 def start(tmp_path):
     """Every other watch saves in a forked copy, as that of a large fleet does."""
-    aside = cycle([False, True])
+    ways = cycle([{}, {"_MOST_COLUMNS_SAVED_IN_A_PAUSE": 0}])
     with ExitStack() as started:
         often = [f"--checkpoint={tmp_path}/c.skde", "--checkpoint-every=30ms"]
         yield lambda *arguments: started.enter_context(
-            Fork(tmp_path, *arguments, *often, f"--output={tmp_path}/events", aside=next(aside))
+            Fork(tmp_path, *arguments, *often, f"--output={tmp_path}/events", constants=next(ways))
         )
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import streamkde as sk
 from tests.watch.mock_broker import MockBroker
-from tests.watch.running import Fork, Process, events_of, invoke, learned, normal, until
+from tests.watch.running import Fork, events_of, invoke, learned, normal, until
 
 pytest.importorskip("paho.mqtt")
 
@@ -227,12 +227,13 @@ def test_nor_is_it_in_version_3():
         assert early + receive(feed, 2) == [2]
 
 
-def test_the_brokers_keepalive_is_honoured(make_broker):
+def test_the_brokers_keepalive_is_honoured(make_broker, monkeypatch):
     settings = "allow_anonymous true\nmax_keepalive 10\nlog_type debug"
     with make_broker(settings) as broker, subscribe(broker) as feed:
         noted(feed, "subscribed")
         # Mosquitto allows no shorter one, and hangs up after one and a half.
-        until(lambda: "PINGREQ" in broker.log.read_text(), 15)
+        monkeypatch.setattr("paho.mqtt.client.time_func", lambda: time.monotonic() + 10)
+        until(lambda: "PINGREQ" in broker.log.read_text(), 5)
         assert feed.connected and len(feed.notes) == 1
 
 
@@ -303,7 +304,7 @@ def guarded(tmp_path, make_broker, monkeypatch):
 def test_tls_with_a_password(tmp_path, guarded):
     source, checkpoint = f"mqtts://127.0.0.1:{guarded.port}/plant/#", tmp_path / "c.skde"
     options = ["--ca-file", tmp_path / "ca.pem", "--checkpoint", checkpoint]
-    with Process(tmp_path, source, *options) as watch:
+    with Fork(tmp_path, source, *options) as watch:
         until(lambda: watch.said("subscribed"))
         watch.terminate()
         assert watch.wait(60) == 0
@@ -329,29 +330,6 @@ def test_a_refusal_names_its_cause_and_no_password(
     trust = ["--ca-file", tmp_path / "ca.pem"] if trusted else []
     result = invoke(f"{start}:{guarded.port}/plant/#", *trust)
     assert result.exit_code == 2 and cause in result.stderr and SECRET not in result.output
-
-
-@pytest.fixture
-def mutual(tmp_path, make_broker):
-    """A broker that requires a client certificate, from an authority with no key usage."""
-    if not shutil.which("openssl"):
-        pytest.skip("openssl is not installed")
-    new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-    (tmp_path / "names").write_text("subjectAltName=IP:127.0.0.1")
-    commands = [f"req -x509 {new_key} -subj /CN={n} -keyout {n}.key -out {n}.crt" for n in "ab"]
-    for name in ("server", "client"):
-        commands += [
-            f"req {new_key} -subj /CN={name} -keyout {name}.key -out request",
-            f"x509 -req -in request -CA a.crt -CAkey a.key -set_serial {len(commands)} "
-            f"-extfile names -out {name}.crt",
-        ]
-    for command in commands:
-        subprocess.run(["openssl", *command.split()], cwd=tmp_path, check=True, capture_output=True)
-    files = {"cafile": "a.crt", "certfile": "server.crt", "keyfile": "server.key"}
-    settings = [f"{key} {tmp_path / name}" for key, name in files.items()]
-    settings += ["require_certificate true", "use_identity_as_username true"]
-    with make_broker("\n".join(settings)) as broker:
-        yield broker
 
 
 def test_a_client_certificate_from_a_home_made_authority(tmp_path, mutual, monkeypatch):

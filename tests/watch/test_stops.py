@@ -12,6 +12,7 @@ import streamkde as sk
 from tests.watch.running import Fork, events_of, invoke, learned, until
 
 ALARMS = 500
+IMPATIENT = {"_STALL_SECONDS": 0.3}
 
 
 @pytest.fixture
@@ -85,7 +86,10 @@ def test_a_stalled_reader_cannot_keep_the_watch_alive(
     tmp_path, fifo, alarming, saving, with_remarks
 ):
     streams = {"stdout": fifo, "stderr": fifo if with_remarks else None}
-    with Fork(tmp_path, *alarming, *saving, **streams) as watch, fifo.open() as pipe:
+    with (
+        Fork(tmp_path, *alarming, *saving, **streams, constants=IMPATIENT) as watch,
+        fifo.open() as pipe,
+    ):
         select.select([pipe], [], [], 60)
         watch.terminate()
         watch.send_signal(signal.SIGINT)
@@ -96,7 +100,7 @@ def test_a_stalled_reader_cannot_keep_the_watch_alive(
 
 
 def test_without_a_checkpoint_unread_events_are_a_failure(tmp_path, fifo, alarming):
-    with Fork(tmp_path, *alarming, stdout=fifo) as watch, fifo.open() as pipe:
+    with Fork(tmp_path, *alarming, stdout=fifo, constants=IMPATIENT) as watch, fifo.open() as pipe:
         select.select([pipe], [], [], 60)
         watch.terminate()
         assert watch.wait(30) == 2

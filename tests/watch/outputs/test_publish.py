@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import ssl
 import subprocess
 from urllib.parse import unquote
 
@@ -133,6 +134,42 @@ def test_each_broker_has_credentials_of_its_own(tmp_path, broker, log, saving, m
     assert "see STREAMKDE_MQTT_USERNAME_2" in refused.stderr and "not accepted" in refused.stderr
     assert "not accepted" not in done.stderr
     assert SECRET not in refused.output + done.output + repr(sk.load(saving[1]))
+
+
+def test_publishing_over_tls_checks_the_broker_and_shows_our_certificate(
+    tmp_path, mutual, log, monkeypatch
+):
+    from paho.mqtt.subscribe import simple
+
+    monkeypatch.chdir(tmp_path)
+    arguments = *log, f"--publish=mqtts://127.0.0.1:{mutual.port}/out"
+    ours = "--cert-file=client.crt", "--key-file=client.key"
+    done = invoke(*arguments, *ours, "--ca-file=a.crt")
+    assert done.exit_code == 0 and "not accepted" not in done.stderr
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations("a.crt")
+    context.load_cert_chain("client.crt", "client.key")
+    state = simple("out/state/a", hostname="127.0.0.1", port=mutual.port, tls=context)
+    assert json.loads(state.payload)["alarm"] is True
+
+    monkeypatch.setattr("streamkde.watch.loop._DEAD_RECEIVER_SECONDS", 0.4)
+    for files, cause in [
+        ((*ours, "--ca-file=b.crt"), "not trusted by b.crt"),
+        (("--ca-file=a.crt",), "may want a client certificate"),
+    ]:
+        refused = invoke(*arguments, *files)
+        assert refused.exit_code == 2 and cause in refused.stderr
+        assert "3 events were not accepted" in refused.stderr
+
+
+@pytest.mark.parametrize("version_5", ["refuse", "hang up"])
+def test_a_broker_without_version_5_gets_every_event(log, version_5):
+    with MockBroker(version_5=version_5) as broker:
+        broker.received = []
+        done = invoke(*log, "--publish", url_of(broker))
+    events = [json.loads(text) for topic, text in broker.received if topic == "out/events"]
+    assert (done.exit_code, broker.version) == (0, 4)
+    assert [event["sensor"] for event in events] == ["a", "b", "c"]
 
 
 def test_home_assistant_can_show_what_is_announced(tmp_path, broker):
