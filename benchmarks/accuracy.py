@@ -1,85 +1,20 @@
-"""How good the defaults are: classification, alarms and drift, beside river.
+"""How good the defaults are: alarms and drift, beside river.
 
 The rows that need public logs are printed when STREAMKDE_DATA names their folder.
 """
 
 import json
-import math
-import os
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from river import anomaly, forest, naive_bayes, preprocessing, tree
+from river import anomaly, preprocessing
 from scipy.signal import lfilter
-from sklearn import datasets as bundled
 from sklearn.metrics import roc_auc_score
 
 import streamkde as sk
+from benchmarks.labelled_streams import DATA
 from benchmarks.measure import print_table
 from benchmarks.streams import labelled
-from benchmarks.targets import lazy_neighbours
-
-DATA = Path(os.environ["STREAMKDE_DATA"]) if "STREAMKDE_DATA" in os.environ else None
-
-
-def progressive(model, rows):
-    """Accuracy, and log loss over the rows whose class had been seen."""
-    right, losses, seen = [], [], set()
-    for x, y in rows:
-        posterior = model.predict_proba_one(x)
-        if posterior:
-            right.append(max(posterior, key=posterior.get) == y)
-        if y in seen:
-            losses.append(-math.log(max(posterior.get(y, 0), 1e-15)))
-        model.learn_one(x, y)
-        seen.add(y)
-    return np.mean(right), np.mean(losses)
-
-
-def frame_rows(frame, label):
-    return list(zip(frame.drop(columns=label).to_dict("records"), frame[label], strict=True))
-
-
-def labelled_streams():
-    for name in ("Bananas", "ImageSegments", "Phishing"):
-        yield name, labelled(name)
-    yield "Shuttle, first 20,000", labelled("Shuttle", 20_000)
-    for name in ("iris", "wine", "breast_cancer"):
-        frame = getattr(bundled, f"load_{name}")(as_frame=True).frame.sample(frac=1, random_state=0)
-        yield f"{name}, 150 shuffled rows", frame_rows(frame[:150], "target")
-    if DATA:
-        for part in ("training", "test"):
-            frame = pd.read_csv(DATA / f"occupancy_data{part}.txt").drop(columns="date")
-            yield f"occupancy, {part}", frame_rows(frame, "Occupancy")
-        penguins = pd.read_csv(DATA / "penguins.csv").iloc[:, [0, 2, 3, 4, 5]].dropna()
-        yield "penguins, shuffled", frame_rows(penguins.sample(frac=1, random_state=0), "species")
-
-
-def print_classifiers():
-    peers = [
-        naive_bayes.GaussianNB,
-        lazy_neighbours,
-        tree.HoeffdingTreeClassifier,
-        lambda: forest.ARFClassifier(seed=0),
-    ]
-
-    def row(name, rows):
-        models = [make() for make in peers] + [
-            preprocessing.StandardScaler() | make() for make in peers
-        ]
-        theirs = np.array([progressive(model, rows) for model in models])
-        accuracy, loss = progressive(sk.BayesClassifier(), rows)
-        return (
-            name,
-            f"{accuracy:.2%}",
-            f"{theirs[:, 0].max():.2%}",
-            f"{loss:.3f}",
-            f"{theirs[:, 1].min():.3f}",
-        )
-
-    header = ["stream", "accuracy", "river's best", "log loss", "river's best"]
-    print_table(header, (row(*stream) for stream in labelled_streams()))
 
 
 def scored(detector, rows, method="score_one"):
@@ -166,6 +101,5 @@ def print_drift():
 
 
 def main():
-    print_classifiers()
     print_alarms()
     print_drift()

@@ -92,7 +92,14 @@ def classifiers():
                 2,
             ),
             ("KNNClassifier()", sk.KNNClassifier, neighbours, (0.893, 0.880), 25),
-            ("BayesClassifier()", sk.BayesClassifier, trees, (0.896, 0.945), 4),
+            ("BayesClassifier()", sk.BayesClassifier, trees, (0.895, 0.965), 2),
+            (
+                "BayesClassifier(window=1000)",
+                partial(sk.BayesClassifier, window=1000),
+                trees,
+                (0.893, 0.960),
+                4,
+            ),
         ]:
             name = f"{label}, {data}: predict and learn"
             yield Row(name, on_data, data, make, *peer, accuracies[i], target)

@@ -19,10 +19,13 @@ ALIASES = {
     "IntVector": "int[::1]",
     "Matrix": "double[:, ::1]",
     "Pointer": "double*",
+    "Single": "float",
+    "SingleMatrix": "float[:, ::1]",
+    "SinglePointer": "float*",
     "Vector": "double[::1]",
 }
 NUMERIC = {"int", "double", "Flag", "Index"}
-NEVER_NONE = {"Bits", "Flag", "Index", "Pointer"}
+NEVER_NONE = {"Bits", "Flag", "Index", "Pointer", "Single", "SinglePointer"}
 EXACT_BUILTINS = {"bytearray", "dict", "list", "str", "tuple"}
 NO_ERRORS = "exceptval(check=False)"
 # What a C function may be decorated with: marks that are translated or need no declaration.

@@ -56,11 +56,10 @@ def _replay_each_key(path: str, options: Any, settings: dict[str, Any], as_json:
     from streamkde.feeds import read_log
     from streamkde.replay import Stream
     from streamkde.replay.findings import summarise
-    from streamkde.replay.harness import needs_times, resolve
+    from streamkde.replay.harness import reading_options
     from streamkde.replay.report import summary
 
-    if needs_times(resolve(labelled=False, **settings)):
-        options.setdefault("time", True)
+    options = reading_options(options, **settings)
     streams = Stream.read_by_key(log := read_log(path, **options))
     results = {key: _replay_with_progress(stream, **settings) for key, stream in streams.items()}
     converged = all(result.converged for result in results.values())
@@ -68,6 +67,7 @@ def _replay_each_key(path: str, options: Any, settings: dict[str, Any], as_json:
         columns = {
             name: summarise(*(stream.columns[name] for stream in streams.values()))
             for name in log.columns
+            if all(name in stream.columns for stream in streams.values())
         }
         whole = {
             "converged": converged,

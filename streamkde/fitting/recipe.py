@@ -53,7 +53,7 @@ class Recipe:
         return cls(
             template=model,
             joint=about.takes == "row",
-            categories=getattr(about, "categories", False),
+            categories=about.categories,
             timed=about.forgetting.timed or about.role == "seasonal",
             ordered=about.forgetting.counted or not about.mergeable,
             mergeable=about.mergeable,

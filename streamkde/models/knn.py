@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import cython
-from cython.cimports.libc.math import log
+from cython.cimports.libc.math import log, sqrt
 from river import base
 
 from streamkde._core.base.c_types import Flag, Index, Pointer
 from streamkde._core.base.inputs import whole
-from streamkde._core.estimates.stored import StoredRows
+from streamkde._core.base.vectors import least
+from streamkde._core.estimates.mixed import MixedRows
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.classifier import Classifier
 from streamkde._core.learners.description import Traits
@@ -22,13 +23,13 @@ SPARE_VOTES = cython.declare(cython.double, 0.1)
 
 @cython.final
 @cython.cclass
-class Votes(StoredRows):
+class Votes(MixedRows):
     k: Index
+    weighted: Flag
 
-    def __init__(self, k: Index, scaled: Flag) -> None:
+    def __init__(self, k: Index, scaled: Flag, weighted: Flag) -> None:
         super().__init__(scaled)
-        self.k = k
-        self.answers_for_all = True
+        self.k, self.weighted = k, weighted
         self.schedule = self.schedule if scaled else None
 
     @cython.cfunc
@@ -39,6 +40,7 @@ class Votes(StoredRows):
     @cython.cfunc
     def weigh(self, guarded: Flag) -> None:
         scan: Scan = self.aim()
+        self.add_other_costs(scan)
         needed: float = min(self.k * self.neighbour(), self.total)
         scan.run(scan.limit_holding(needed, -1))
         scan.shortlist(needed, self.k)
@@ -52,20 +54,44 @@ class Votes(StoredRows):
         i: Index
         for i in range(groups):
             self.evidence[i] = self.terms[i] = 0.0
+        nearest: float = least(costs, scan.found) if self.weighted else 0.0
         for i in range(scan.found):
             if costs[i] <= edge * (1.0 + TIE):
                 group: Index = cython.cast(cython.Py_ssize_t, classes[i])
+                vote: float = weights[i]
+                if self.weighted and costs[i] > nearest:
+                    vote *= sqrt(nearest / costs[i])
                 if costs[i] < edge * (1.0 - TIE):
-                    self.evidence[group] += weights[i]
+                    self.evidence[group] += vote
                     inside += weights[i]
                 else:
-                    self.terms[group] += weights[i]
+                    self.terms[group] += vote
                     tied += weights[i]
         # The rows at the k-th distance share the votes that are left.
         share: float = max(needed - inside, 0.0) / tied if tied > 0.0 else 0.0
-        spare: float = SPARE_VOTES * min(self.neighbour(), needed) / groups
+        votes: float = 1e-300
         for i in range(groups):
-            self.evidence[i] = log((self.evidence[i] + share * self.terms[i] + spare) / needed)
+            self.evidence[i] += share * self.terms[i]
+            votes += self.evidence[i]
+        spare: float = SPARE_VOTES * min(self.neighbour() / needed, 1.0) / groups
+        for i in range(groups):
+            self.evidence[i] = log(self.evidence[i] / votes + spare)
+
+    @cython.cfunc
+    def add_other_costs(self, scan: Scan) -> None:
+        """Counts and categories are as far apart as they would be in columns of their own."""
+        n: Index = self.rows.size
+        if self.bag.postings:
+            self.bag.distances(self.counts, self.scaled, scan.offsets(), n)
+        i: Index
+        j: Index
+        for j in range(len(self.names) if self.interprets_all else 0):
+            code: float = self.row[j]
+            if self.is_text[j] and code == code:
+                costs: Pointer = scan.offsets()
+                codes: Pointer = self.rows.line(j + 2)
+                for i in range(n):
+                    costs[i] += (0.0 if codes[i] == code else 2.0) if codes[i] == codes[i] else 1.0
 
 
 @cython.annotation_typing(False)
@@ -73,7 +99,8 @@ class KNNClassifier(Classifier, base.Classifier):  # type: ignore[misc]
     """The share of each class among the k nearest rows. `k=1` is the nearest-neighbour rule.
 
     Rows tied at the k-th distance share the last votes, and a tenth of a vote is spread over the
-    known classes, so that none has probability 0.
+    known classes, so that none has probability 0. Text is a category, and a count that a row lacks,
+    such as of a word, is 0.
 
     Parameters
     ----------
@@ -85,6 +112,8 @@ class KNNClassifier(Classifier, base.Classifier):  # type: ignore[misc]
         Measure distance in each feature's spreads; otherwise it is plain Euclidean distance.
     half_life
         Halve a row's weight after so many more, or after a span.
+    weighted
+        Weigh each vote by one over its distance. Rows at distance 0 then vote alone.
 
     Examples
     --------
@@ -96,15 +125,22 @@ class KNNClassifier(Classifier, base.Classifier):  # type: ignore[misc]
     {'cat': 0.66, 'dog': 0.34}
     """
 
-    _traits = Traits("classifier", "row")
+    _traits = Traits("classifier", "row", categories=True)
 
     def __init__(
-        self, k: int = 5, window: Window = 1000, scale: bool = True, *, half_life: HalfLife = None
+        self,
+        k: int = 5,
+        window: Window = 1000,
+        scale: bool = True,
+        *,
+        half_life: HalfLife = None,
+        weighted: bool = False,
     ) -> None:
-        self._rows = Votes(whole(k, "k"), scale)
+        self._rows = Votes(whole(k, "k"), scale, weighted)
         self._remember(window, half_life)
         self._reset_caches()
         self.k = k
         self.window = window
         self.scale = scale
         self.half_life = half_life
+        self.weighted = weighted

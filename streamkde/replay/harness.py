@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from streamkde._core.base.inputs import NotANumberError
 from streamkde._core.learners.description import is_a, spec
 from streamkde._specs import build_estimator, with_forgetting
 from streamkde.feeds import LogOptions
@@ -140,8 +141,16 @@ def resolve(estimators: Any, labelled: bool, window: Any, half_life: Any) -> lis
     return checks
 
 
-def needs_times(checks: list[Check]) -> bool:
-    return any(described(c.like).forgetting.timed or is_a(c.like, "seasonal") for c in checks)
+def reading_options(options: Any, estimators: Any, window: Any, half_life: Any) -> Any:
+    """With the times and the categories, if the estimators have a use for them."""
+    checks = resolve(estimators, options.get("label") is not None, window, half_life)
+    abouts = [described(check.like) for check in checks]
+    needed = {
+        "time": any(about.forgetting.timed or about.role == "seasonal" for about in abouts),
+        "categories": options.get("label") is not None
+        and any(about.categories for about in abouts),
+    }
+    return options | {name: True for name in needed if needed[name] and not options.get(name)}
 
 
 def checkpoint_rows(rows: int, checkpoints: int | Iterable[int]) -> list[int]:
@@ -223,12 +232,15 @@ def replay(
     (True, ['KDE()', 'ECDF()'])
     """
     _tolerances(tolerance)
-    checks = resolve(estimators, False, window, half_life)
-    if needs_times(checks) and not options.get("time"):
-        options["time"] = True
-    stream = open_stream(source, **options)
-    if stream.labels is not None:
-        checks = resolve(estimators, True, window, half_life)
+    stream = open_stream(source, **reading_options(options, estimators, window, half_life))
+    checks = resolve(estimators, stream.labels is not None, window, half_life)
+    takers = [check for check in checks if described(check.like).categories]
+    if estimators is None and takers and not stream.columns:
+        checks = takers
+    if stream.categories and not (takers if stream.columns else takers == checks):
+        raise NotANumberError(
+            f"column {next(iter(stream.categories))!r} must hold numbers, not text"
+        )
     marks = checkpoint_rows(len(stream), checkpoints)
     snapshots = min(max(len(stream) // ROWS_A_SNAPSHOT, FEWEST_SNAPSHOTS), MOST_SNAPSHOTS)
     pauses = checkpoint_rows(len(stream), np.linspace(0, len(stream), snapshots + 1).round())

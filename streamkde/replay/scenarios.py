@@ -6,6 +6,7 @@ import math
 import os
 import tomllib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,7 @@ def _source(entry: dict[str, Any], folder: Path) -> Any:
     from river import datasets
 
     stream = Stream.of(getattr(datasets, entry["dataset"])().take(rows))
-    return Stream(stream.columns, labels=stream.labels, name=entry["dataset"])
+    return replace(stream, name=entry["dataset"])
 
 
 def _replay(entry: dict[str, Any], path: Path) -> Outcome:

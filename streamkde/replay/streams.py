@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamkde._core.base.frames import is_missing_label
 from streamkde._core.base.inputs import number
 from streamkde._core.base.times import seconds_array
+from streamkde._core.estimates.mixed import SPELLS_A_NUMBER
 from streamkde.feeds import Account, Batch, Log, LogOptions, Record, Tally, read_log
 
 Floats = NDArray[np.float64]
@@ -28,9 +30,32 @@ def _numbers(values: Any, name: Any) -> Floats:
     return np.where(np.isfinite(array), array.astype(float), np.nan)
 
 
+def _is_text(values: Any) -> bool:
+    """Whether a column has a word, and no number."""
+    if getattr(getattr(values, "dtype", None), "kind", "O") in "fiub":
+        return False
+    cells = [cell for cell in values if not is_missing_label(cell)]
+    words = [cell for cell in cells if isinstance(cell, str)]
+    only_categories = all(isinstance(cell, str | bool | np.bool_) for cell in cells)
+    return only_categories and not all(map(SPELLS_A_NUMBER, words))
+
+
+def _sorted_columns(data: Mapping[Any, Any]) -> dict[str, Any]:
+    """The fields of a stream that hold these columns."""
+    categories = {
+        name: np.fromiter((None if is_missing_label(cell) else cell for cell in values), object)
+        for name, values in data.items()
+        if _is_text(values)
+    }
+    columns = {name: _numbers(data[name], name) for name in data if name not in categories}
+    return {"columns": columns, "categories": categories}
+
+
 @dataclass(frozen=True)
 class Stream:
     """Columns of readings, NaN where missing, with the times, labels and weights of the rows.
+
+    Columns of text are in `categories`, and are shown only to the models that take them.
 
     Examples
     --------
@@ -46,16 +71,22 @@ class Stream:
     name: str = "stream"
     tally: Tally | None = None
     account: Account | None = None
+    categories: dict[Any, NDArray[np.object_]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not self.columns or not len(self):
+        if not len(self):
             raise ValueError(f"{self.name}: there are no readings to replay")
-        for array in (*self.columns.values(), self.times, self.labels, self.weights):
+        for array in (
+            *(self.columns | self.categories).values(),
+            self.times,
+            self.labels,
+            self.weights,
+        ):
             if array is not None and len(array) != len(self):
                 raise ValueError("columns, times, labels and weights must have the same length")
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values())))
+        return len(next(iter((self.columns or self.categories).values()), ()))
 
     @classmethod
     def of(cls, data: Any, times: Any = None, labels: Any = None, weights: Any = None) -> Stream:
@@ -71,7 +102,7 @@ class Stream:
             elif len(rows) and isinstance(rows[0], tuple) and isinstance(rows[0][0], Mapping):
                 rows, labels = zip(*rows, strict=True)
             data = _as_columns(rows) if len(rows) and isinstance(rows[0], Mapping) else {"x": rows}
-        stream = cls({name: _numbers(values, name) for name, values in data.items()})
+        stream = cls(**_sorted_columns(data))
         if labels is not None:
             labels = np.fromiter((y if y == y else None for y in labels), object)
         return replace(
@@ -109,9 +140,9 @@ class Stream:
         times = [batch.times for batch in batches if batch.times is not None]
         labels = [np.array(b.labels.names, object)[b.labels.codes] for b in batches if b.labels]
         return cls(
-            columns,
-            np.concatenate(times) if times else None,
-            np.concatenate(labels) if labels else None,
+            **_sorted_columns(columns),
+            times=np.concatenate(times) if times else None,
+            labels=np.concatenate(labels) if labels else None,
             name=title,
             tally=log.tally,
             account=log.account,
@@ -121,7 +152,9 @@ class Stream:
         """The first so many rows."""
         extras = {name: getattr(self, name) for name in ("times", "labels", "weights")}
         cut: dict[str, Any] = {name: a[:rows] for name, a in extras.items() if a is not None}
-        return replace(self, columns={n: x[:rows] for n, x in self.columns.items()}, **cut)
+        for part in ("columns", "categories"):
+            cut[part] = {name: column[:rows] for name, column in getattr(self, part).items()}
+        return replace(self, **cut)
 
 
 def _as_columns(rows: Iterable[Mapping[Any, Any]]) -> dict[Any, list[Any]]:

@@ -40,6 +40,17 @@ def check(model, record, moment):
         assert found["answers"] == pytest.approx(today, rel=0.1, abs=slack)
 
 
+def check_longer_memory(model, record):
+    """Version 1's default classifier kept 1,000 rows. It has them all, and goes on to keep more."""
+    count, held = record["count"], record["saved"]["learned"][0]
+    assert ask(model, "normal")["learned"] == record["saved"]["learned"]
+    for stop in (count, count + LATER):
+        found = ask(teach(model, count, stop, **record["options"]), "normal")
+        twin = teach(model.clone(), count - int(held), stop, **record["options"])
+        assert model.n_samples == twin.n_samples == held + stop - count
+        assert found["answers"] == pytest.approx(ask(twin, "normal")["answers"], abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("folder", "place", "record"),
     [
@@ -50,6 +61,9 @@ def check(model, record, moment):
 )
 def test_models_of_long_streams_open_and_carry_on(folder, place, record):
     model, count = long_models(folder)[place], record["count"]
+    if record["call"] == "BayesClassifier()" and folder == VERSIONS[0]:
+        check_longer_memory(model, record)
+        return
     check(model, record, "saved")
     check(teach(model, count, count + LATER, **record["options"]), record, "later")
 
@@ -61,6 +75,9 @@ def test_models_of_a_few_readings_open_and_carry_on():
         automatic = "auto" in repr(settings) or "KDE" in repr(settings.get("density"))
         assert answers(model)[0] == pytest.approx(expected[0])
         slack = {"rel": 0.25, "abs": 0.01} if automatic else {"rel": 1e-6}
+        if isinstance(model, sk.BayesClassifier) and model.density is None:
+            # Other experts now answer from the same rows.
+            slack = {"abs": 0.1}
         assert answers(model) == pytest.approx(expected, **slack)
         assert all(answer == answer for answer in answers(learn(model, 60, 500)))
 

@@ -35,3 +35,6 @@ sk.AnomalyDetector(sk.KDE)  # arg-type
 detector.score_one(1.0)  # arg-type
 sk.DriftDetector().update({"a": 1.0})  # arg-type
 trend = sk.DriftDetector().drift_kind == "trend"  # comparison-overlap
+sk.BayesClassifier().predict_proba_one({"a": 1.0}).argmax()  # attr-defined
+sk.BayesClassifier().learn_one([1.0, 2.0], "cat")  # arg-type
+sk.BayesClassifier(sk.KDE)  # arg-type

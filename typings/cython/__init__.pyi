@@ -25,6 +25,7 @@ class _Integers(_CType): ...
 double: _Real
 int: _Whole
 longlong: _Whole
+ulonglong: _Whole
 Py_ssize_t: _Whole
 p_double: _Pointer
 p_int: _Integers

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeAlias
 Index: TypeAlias = int  # Py_ssize_t
 Bits: TypeAlias = int  # unsigned long long
 Flag: TypeAlias = bool  # bint
+Single: TypeAlias = float  # float
 
 
 class _Buffer(Protocol):
@@ -37,3 +38,7 @@ class Pointer(Protocol):  # double*: check its extent when taking it, and run no
     def __getitem__(self, index: int, /) -> float: ...
     def __setitem__(self, index: int, value: float, /) -> None: ...
     def __add__(self, offset: int, /) -> "Pointer": ...
+
+
+SingleMatrix: TypeAlias = Matrix  # float[:, ::1], bounds-checked
+SinglePointer: TypeAlias = Pointer  # float*

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import narwhals as nw
@@ -69,6 +69,60 @@ def raw_columns(rows: Any, names: Any, numeric: bool) -> tuple[dict[Any, Any], i
     if array.ndim != 2 or (names is not None and len(names) != array.shape[1]):
         raise ValueError(f"an array of rows cannot have the shape {array.shape}")
     return dict(zip(names or range(array.shape[1]), array.T, strict=True)), len(array)
+
+
+class LooseRows:
+    """A batch as dicts. Those that it was given as, and sparse columns, stay sparse."""
+
+    def __init__(self, rows: Any, known: list[Any]) -> None:
+        self.columns: dict[Any, Any] = {}
+        self.dicts = _sparse_rows(rows)
+        if self.dicts is None and isinstance(rows, Iterator | list | tuple):
+            rows = list(rows)
+            self.dicts = rows if all(isinstance(row, Mapping) for row in rows) else None
+        if self.dicts is None:
+            columns, self.size = raw_columns(rows, None, True)
+            self.columns = by_position(columns, known)
+        else:
+            self.size = len(self.dicts)
+
+    def are_numbers(self, wanted: list[Any] | None) -> bool:
+        """Whether all columns are numeric. With `wanted`, just those, or any, and with no gaps."""
+        if not self.columns or any(c.dtype.kind not in "fiub" for c in self.columns.values()):
+            return False
+        if wanted is None:
+            return True
+        same = not wanted or self.columns.keys() == set(wanted)
+        return same and all(np.isfinite(column).all() for column in self.columns.values())
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.dicts is not None:
+            yield from self.dicts
+            return
+        for start in range(0, self.size, 4096):
+            lines = [_items(column[start : start + 4096]) for column in self.columns.values()]
+            rows = zip(*lines, strict=True) if lines else [()] * min(self.size - start, 4096)
+            yield from (dict(zip(self.columns, row, strict=True)) for row in rows)
+
+
+def _items(column: Any) -> Any:
+    """`tolist` would turn times into whole numbers."""
+    return list(column) if column.dtype.kind in "mM" else column.tolist()
+
+
+def _sparse_rows(frame: Any) -> list[dict[Any, Any]] | None:
+    """A pandas frame with sparse columns, such as river's encoders give, without their zeros."""
+    if not hasattr(frame, "iloc") or getattr(frame, "ndim", 0) != 2:
+        return None
+    sparse = [hasattr(dtype, "fill_value") for dtype in frame.dtypes]
+    if not any(sparse):
+        return None
+    rows: list[dict[Any, Any]] = [{} for _ in range(len(frame))]
+    for is_sparse, (name, column) in zip(sparse, frame.items(), strict=True):
+        places = column.array.nonzero()[0] if is_sparse else np.arange(len(frame))
+        for place, value in zip(places.tolist(), column.array[places].tolist(), strict=True):
+            rows[place][name] = value
+    return rows
 
 
 def numeric_columns(columns: dict[Any, Any], categorical: Container[Any]) -> dict[Any, Any]:

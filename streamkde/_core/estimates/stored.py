@@ -301,6 +301,11 @@ class StoredRows(RowSummary):
         return moments.count
 
     @cython.cfunc
+    def is_measured(self, column: Index) -> Flag:
+        """Whether a column's values are numbers, with distances between them."""
+        return True
+
+    @cython.cfunc
     def extent(self, column: Index) -> float:
         """A rough bound on the size of a feature's values."""
         moments: Moments = self.moments[column]
@@ -330,7 +335,7 @@ class StoredRows(RowSummary):
 
     def lengths(self) -> dict[Any, float]:
         self.prepare()
-        shown = [j for j in range(len(self.names)) if self.readings_of(j)]
+        shown = [j for j in range(len(self.names)) if self.readings_of(j) and self.is_measured(j)]
         return {self.names[j]: self.unit_length(j) for j in shown}
 
     @cython.cfunc
@@ -344,12 +349,13 @@ class StoredRows(RowSummary):
         """Point the scan at the staged row, along the features that can say something of it."""
         self.prepare()
         scan: Scan = self.scan
-        scan.size, scan.rows, scan.product, scan.absolute = 0, self.rows, None, False
+        scan.size, scan.rows, scan.product = 0, self.rows, None
+        scan.absolute = scan.has_offsets = False
         comparing: Flag = self.live_groups > 1
         j: Index
         for j in range(len(self.names)):
             held: Index = self.readings_of(j)
-            if self.row[j] != self.row[j] or held == 0:
+            if self.row[j] != self.row[j] or held == 0 or not self.is_measured(j):
                 continue
             if comparing and self.scaled and self.spreads[j] == 0.0:
                 continue
@@ -419,6 +425,8 @@ class StoredRows(RowSummary):
 
     @cython.cfunc
     def quantile(self, column: Index, q: float) -> Any:
+        if not self.is_measured(column):
+            return None
         table = self.rows.array()
         weights, values = table[[0, column + 2]][:, (table[0] > 0) & ~np.isnan(table[column + 2])]
         if not len(values):

@@ -74,6 +74,13 @@ class Ledger(Stateful):
         return slot
 
     @cython.cfunc
+    def requeue(self) -> None:
+        """Send the oldest entry to the back."""
+        slot: Index = self.pop()
+        entries: Matrix = self.entries
+        self.push(entries[slot, 0], entries[slot, 1], entries[slot, 2], entries[slot, 3])
+
+    @cython.cfunc
     def ordered(self) -> Any:
         entries = np.asarray(self.entries)
         wrapped: Index = max(self.head + self.size - self.entries.shape[0], 0)

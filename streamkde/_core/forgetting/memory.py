@@ -57,6 +57,7 @@ class Memory(Stateful):
     timed: Flag
     forgets: Flag
     settles: Flag  # the summary has automatic settings
+    sparing: Flag  # the summary has a say in which reading leaves
 
     ledger: Ledger | None
     latest: float
@@ -86,6 +87,7 @@ class Memory(Stateful):
         self.latest = -INFINITY
         self.gain = 1.0
         self.settles = summary.has_settings()
+        self.sparing = summary.spares_rows()
 
     def policy(self) -> Forgetting:
         by_time: float = self.half_life * self.decays_by_time
@@ -231,12 +233,17 @@ class Memory(Stateful):
             # Late entries are put in their places only now, all at once.
             ledger.sort_by_time()
         faintest: float = FADED * (self.gain if arriving else summary.newest)
+        reprieves: Index = self.sparing * ledger.size
         while ledger.size > 0 and (
             0 < self.most < ledger.size + arriving
             or (self.span > 0.0 and self.latest - ledger.entries[ledger.head, 0] >= too_old)
             or ledger.entries[ledger.head, 3] < faintest
         ):
-            self.evict(summary, ledger)
+            if reprieves and summary.spares(ledger.entries[ledger.head, 1]):
+                reprieves -= 1
+                ledger.requeue()
+            else:
+                self.evict(summary, ledger)
 
     @cython.cfunc
     def evict(self, summary: Summary, ledger: Ledger) -> None:

@@ -11,6 +11,7 @@ from cython.cimports.libc.math import NAN
 
 from streamkde._core.base.c_types import Flag, Index, Input, IntVector, Matrix
 from streamkde._core.base.frames import by_position, numeric_columns, raw_columns
+from streamkde._core.base.hints import Number
 from streamkde._core.base.inputs import number, weight, weight_array
 from streamkde._core.learners.learner import Learner
 from streamkde._core.summaries.base import Summary
@@ -107,13 +108,13 @@ class RowLearner(Learner):
         Learner._merge(self, other)
 
     @cython.cfunc
-    def _observe(self) -> None:
-        self._rows.observe()
+    def _observe(self, w: float) -> None:
+        self._rows.observe(w)
 
     @cython.cfunc
     def _take(self, x: float, w: float, t: float) -> None:
         if w > 0.0:
-            self._observe()
+            self._observe(w)
         self._memory.record(self._rows, x, w, t)
 
     @cython.cfunc
@@ -223,14 +224,14 @@ class FeatureLearner(RowLearner):
     @property
     def feature_names(self) -> list[Any]:
         """The features that have been learned."""
-        return list(self._rows.names)
+        return self._rows.known_features()
 
     @property
     def current_scales(self) -> dict[Any, float]:
         """Where rows are kept: the length that counts as 1, such as a bandwidth, by feature."""
         return dict(getattr(self._rows, "lengths", dict)())
 
-    def quantile(self, q: Any) -> dict[Any, Any]:
+    def quantile(self, q: Number) -> dict[Any, float]:
         """Each numeric feature's own quantile, over all classes."""
         level: float = number(q, "a quantile's level")
         if not 0.0 <= level <= 1.0:

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any, overload
 
 import cython
 import numpy as np
 from river.utils import dataframe
 
 from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer, Vector
-from streamkde._core.base.frames import is_missing_label, label_codes
+from streamkde._core.base.frames import LooseRows, is_missing_label, label_codes
+from streamkde._core.base.hints import Features, Floats, Frame, Number, Table, Time, Times, Weights
+from streamkde._core.base.inputs import weight_array
 from streamkde._core.base.vectors import Scratch, decay
+from streamkde._core.estimates.mixed import MixedRows
 from streamkde._core.learners.batches import FeatureLearner, RowBatch
 from streamkde._core.summaries.row_summary import RowSummary
+
+if TYPE_CHECKING:
+    from narwhals.stable.v2.typing import IntoDataFrameT
+    from numpy.typing import NDArray
 
 
 @cython.cclass
@@ -100,7 +108,7 @@ class Classifier(FeatureLearner):
         if type(self._priors) is dict and label not in self._priors:
             raise ValueError(f"class {label!r} has no prior among {list(self._priors)}")
 
-    def learn_one(self, x: Any, y: Any, w: Any = 1.0, t: Any = None) -> None:
+    def learn_one(self, x: Features, y: Hashable, w: Number = 1.0, t: Time = None) -> None:
         """Learn the row `x` of class `y`, with weight `w`, taken at time `t`."""
         if y not in self._rows.groups:
             if is_missing_label(y):
@@ -110,7 +118,7 @@ class Classifier(FeatureLearner):
                 self._rows.check_labels([y])
         self._learn(x, y, w, t, False)
 
-    def predict_proba_one(self, x: Any, t: Any = None) -> Any:
+    def predict_proba_one(self, x: Features, t: Time = None) -> dict[Any, float]:
         """The probability of each class seen. `t` is accepted, and asking changes nothing."""
         rows: RowSummary = self._rows
         posterior: dict[Any, float] = {}
@@ -120,7 +128,7 @@ class Classifier(FeatureLearner):
             posterior[rows.labels[group]] = self._single[group, 0]
         return posterior
 
-    def predict_one(self, x: Any, t: Any = None) -> Any:
+    def predict_one(self, x: Features, t: Time = None) -> Any:
         """The most probable class, the first in sorted order if they tie, or None if untrained."""
         rows: RowSummary = self._rows
         best: Index = -1
@@ -131,19 +139,55 @@ class Classifier(FeatureLearner):
                 best = group
         return rows.labels[best] if best >= 0 else None
 
-    def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
+    @cython.cfunc
+    def _batch(self, X: Any, learning: Flag) -> Any:
+        """A `RowBatch`, or `LooseRows` where a row's text or what it lacks may matter."""
+        if not isinstance(self._rows, MixedRows):
+            return RowBatch(self._rows, X, None, learning)
+        rows: MixedRows = self._rows
+        loose = LooseRows(X, rows.arrival)
+        if rows.is_plain(learning) and loose.are_numbers(rows.names if learning else None):
+            return RowBatch(rows, loose.columns, None, learning)
+        return loose
+
+    def learn_many(
+        self, X: Table, y: Iterable[Hashable], w: Weights = None, t: Times = None
+    ) -> None:
         """Learn the rows of a pandas or polars frame, with the same result as one by one."""
-        batch: RowBatch = RowBatch(self._rows, X, None, True)
+        batch = self._batch(X, True)
         labels, codes = label_codes(y, batch.size)
         for label in labels:
             self._check_label(label)
-        self._learn_batch(batch, labels, codes, w, t, False)
+        if isinstance(batch, RowBatch):
+            self._learn_batch(batch, labels, codes, w, t, False)
+        else:
+            self._learn_loose(batch, labels, codes, w, t)
+
+    @cython.cfunc
+    def _learn_loose(self, batch: Any, labels: list[Any], codes: Any, w: Any, t: Any) -> None:
+        rows: MixedRows = cython.cast(MixedRows, self._rows, typecheck=True)
+        weights = weight_array(w, batch.size)
+        times = self._times(t, np.ones(batch.size, bool))
+        rows.check_labels(labels)
+        try:
+            rows.check_rows(batch)
+            i: Index
+            for i, (x, code) in enumerate(zip(batch, codes.tolist(), strict=True)):
+                amount = 1.0 if weights is None else weights[i]
+                label = labels[code] if code >= 0 else None
+                self._learn(x, label, amount, None if times is None else times[i], False)
+        finally:
+            rows.vouched = set()
 
     @cython.cfunc
     def _posteriors(self, X: Any) -> Any:
         """A line for each class in canonical order, and a column for each row."""
         rows: RowSummary = self._rows
-        batch: RowBatch = RowBatch(rows, X, None, False)
+        given = self._batch(X, False)
+        if not isinstance(given, RowBatch):
+            each = [list(Classifier.predict_proba_one(self, x).values()) for x in given]
+            return np.array(each).reshape(given.size, len(rows.labels)).T
+        batch: RowBatch = given
         answers = np.empty((len(rows.labels), batch.size))
         out: Matrix = np.zeros((len(rows.labels), batch.stride(rows)))
         start: Index = 0
@@ -162,10 +206,19 @@ class Classifier(FeatureLearner):
         return {label: self._rows.settings(group) for label, group in self._rows.groups.items()}
 
     @property
+    def sparse_features(self) -> list[Any]:
+        """Those that are taken for counts, and so for 0 in a row that lacks them."""
+        return list(self._rows.bag.postings) if isinstance(self._rows, MixedRows) else []
+
+    @property
     def classes(self) -> list[Any]:
         """The classes that have been seen, in sorted order."""
         return [self._rows.labels[group] for group in np.asarray(self._rows.ranking)]
 
+    @overload
+    def predict_proba_many(self, X: NDArray[Any]) -> Floats: ...
+    @overload
+    def predict_proba_many(self, X: IntoDataFrameT) -> IntoDataFrameT: ...
     def predict_proba_many(self, X: Any) -> Any:
         """A frame of the same kind as `X`, with a column of probabilities for each class."""
         if isinstance(X, np.ndarray):
@@ -179,6 +232,10 @@ class Classifier(FeatureLearner):
             return X.iloc[:, :0] if hasattr(X, "iloc") else frame.select([]).to_native()
         return dataframe.to_native_frame(columns, like=frame)
 
+    @overload
+    def predict_many(self, X: NDArray[Any]) -> NDArray[Any]: ...
+    @overload
+    def predict_many(self, X: Frame) -> Any: ...
     def predict_many(self, X: Any) -> Any:
         """A series of the same kind as `X`, or an array, with each row's most probable class."""
         labels = self.classes
@@ -193,7 +250,7 @@ class Classifier(FeatureLearner):
             predicted if numeric else predicted.tolist(), name=None, like=like
         )
 
-    def debug_one(self, x: Any) -> str:
+    def debug_one(self, x: Features) -> str:
         """A table of each class's prior, log evidence and posterior at the row `x`."""
         rows: RowSummary = self._rows
         groups: Index = self._posterior(x)

@@ -44,6 +44,7 @@ class Traits:
     takes: Literal["number", "category", "row"]
     chosen: tuple[str, ...] = ()  # the properties that hold its fitted settings
     lacks: tuple[str, ...] = ()  # the queries that have no meaning for it
+    categories: bool = False  # whether a row's values may be text
 
     def __set_name__(self, owner: Any, _: str) -> None:
         owner.__repr__ = representation
@@ -78,9 +79,8 @@ def description_of(model: Any) -> Description | None:
     cls = public_class(model)
     if cls is None:
         return None
-    return Description(
-        **vars(cls._traits), kind=cls.__name__, settings=settings_of(model), **model._particulars()
-    )
+    facts = vars(cls._traits) | model._particulars()
+    return Description(**facts, kind=cls.__name__, settings=settings_of(model))
 
 
 def is_a(model: Any, role: str | None = None, takes: str | None = None) -> bool:

@@ -115,6 +115,16 @@ class Summary(Stateful):
         return False
 
     @cython.cfunc
+    def spares_rows(self) -> Flag:
+        """Whether a count window must ask `spares` before it lets a reading go."""
+        return False
+
+    @cython.cfunc
+    def spares(self, handle: float) -> Flag:
+        """Whether the next in line should leave instead."""
+        return False
+
+    @cython.cfunc
     def has_settings(self) -> Flag:
         return self.schedule is not None
 

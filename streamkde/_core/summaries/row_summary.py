@@ -51,6 +51,7 @@ class RowSummary(ShelvedSummary):
     categories: dict[int, Any] | None  # the staged values of categorical columns
     group: Index
     restaging: Flag
+    interprets_all: Flag  # even a float may be wrong for its feature
     nulls: Index  # in the last row that was read
     evidence: Vector
     terms: Vector  # working values, one a class
@@ -59,7 +60,10 @@ class RowSummary(ShelvedSummary):
     last_names: list[Any]
     last_columns: IntVector
 
-    _transient = "row group restaging nulls evidence terms asked answered last_names last_columns"
+    _transient = (
+        "row group restaging interprets_all nulls evidence terms asked answered "
+        "last_names last_columns"
+    )
 
     def __init__(self) -> None:
         self.names, self.arrival, self.columns, self.roles = [], [], {}, []
@@ -147,6 +151,9 @@ class RowSummary(ShelvedSummary):
         require(not np.isinf(values).any(), "a reading")
         return classes.astype(int), values
 
+    def known_features(self) -> list[Any]:
+        return list(self.names)
+
     def mean_and_variance(self, column: Index) -> Any:
         """Of a numeric feature of a plain density."""
         raise NotImplementedError
@@ -208,7 +215,7 @@ class RowSummary(ShelvedSummary):
         raise NotImplementedError
 
     @cython.cfunc
-    def observe(self) -> None:
+    def observe(self, weight: float) -> None:
         """See the staged row and its class before they are learned."""
 
     @cython.cfunc
@@ -307,10 +314,10 @@ class RowSummary(ShelvedSummary):
                 if k < len(self.last_names) and j >= 0:
                     self.last_names[k], self.last_columns[k] = name, j
             k += 1
-            if j < 0 and not learning:
+            if j < 0 and self.takes_apart(name, value, learning):
                 continue
             number: float = value if type(value) is float else NAN
-            if self.categories is not None or not fabs(number) < 1e300:
+            if self.interprets_all or self.categories is not None or not fabs(number) < 1e300:
                 number = self.interpret(name, value, j, learning)
             if number != number:
                 nulls += 1
@@ -326,6 +333,11 @@ class RowSummary(ShelvedSummary):
             return self.read(features, True)
         self.nulls = nulls
         return present
+
+    @cython.cfunc
+    def takes_apart(self, name: Any, value: Any, learning: Flag) -> Flag:
+        """Deal with a feature that has no column, or return False to give it one."""
+        return not learning
 
     @cython.cfunc
     def interpret(self, name: Any, value: Any, column: Index, learning: Flag) -> float:

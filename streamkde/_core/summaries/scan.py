@@ -36,6 +36,7 @@ class Scan:
     point: Vector
     factors: Vector
     absolute: Flag
+    has_offsets: Flag  # each slot's cost starts from its place in `offsets`
     product: Kernel | None
     remote: Flag  # costs may overflow
 
@@ -43,14 +44,14 @@ class Scan:
     tree: Tree | None
     found: Index
     copied: Flag  # weights and classes are in `work`
-    work: Scratch  # costs; weights and classes, if a tree chose the rows; the heap
+    work: Scratch  # costs; weights and classes, if a tree chose the rows; the heap; offsets
     wide: Any  # the costs as an array
 
     def __init__(self, features: Index) -> None:
         self.columns = np.zeros(features, np.intc)
         self.point = np.zeros(features)
         self.factors = np.zeros(features)
-        self.work = Scratch(5)
+        self.work = Scratch(6)
 
     @cython.cfunc
     def add_feature(self, column: Index, x: float, factor: float, extent: float) -> None:
@@ -74,6 +75,15 @@ class Scan:
         if self.found > self.rows.size:
             raise IndexError("the rows changed while they were read")
         return self.rows.line(line)
+
+    @cython.cfunc
+    def offsets(self) -> Pointer:
+        """Costs to add, by slot and from 0. No tree knows of them, so every row is read."""
+        if not self.has_offsets:
+            self.tree, self.has_offsets = None, True
+            self.begin()
+            memset(self.work.row(5, self.rows.size), 0, 8 * self.rows.size)
+        return self.work.row(5, self.rows.size)
 
     @cython.cfunc
     def run(self, limit: float) -> None:
@@ -170,6 +180,8 @@ class Scan:
         if self.tree is not None:
             for i in range(n):
                 costs[i] = 0.0 if weights[i] > 0.0 else INFINITY
+        elif self.has_offsets:
+            memcpy(costs, self.work.row(5, start + n) + start, 8 * n)
         else:
             memset(costs, 0, 8 * n)
         # Several features a pass spare the traffic to the costs.

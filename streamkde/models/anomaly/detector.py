@@ -147,7 +147,7 @@ class Detector(FeatureLearner):
         return True
 
     @cython.cfunc
-    def _observe(self) -> None:
+    def _observe(self, w: float) -> None:
         surprise: float = self._surprise()
         if surprise == surprise:
             self._scores.add(surprise, self._rows.staged())
@@ -290,7 +290,7 @@ class Detector(FeatureLearner):
         for _ in range(max(1000, round(5 / self._rate))):
             self._rows.read(self._rows.draw(rng), False)
             self._count_features(WARM_UP)
-            self._observe()
+            self._observe(1.0)
 
 
 @cython.annotation_typing(False)

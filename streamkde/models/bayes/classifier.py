@@ -7,12 +7,13 @@ from typing import Any
 
 from river import base
 
+from streamkde._core.base.hints import Features
 from streamkde._core.base.inputs import number
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.classifier import Classifier
 from streamkde._core.learners.description import Traits
-from streamkde.densities.independent import default_window, parts_of
-from streamkde.models.bayes.tuned import TunedKernels
+from streamkde.densities.independent import Density, default_window, parts_of
+from streamkde.models.bayes.tuned import MEMORIES, TunedDensities
 
 
 def _checked_priors(priors: Any) -> Any:
@@ -36,14 +37,16 @@ class BayesClassifier(Classifier, base.Classifier):  # type: ignore[misc]
     density
         The density to copy for each class; one of a single variable is taken for each feature
         apart, as in naive Bayes. Its forgetting applies to the whole stream, priors included.
-        The default is a joint KDE over the last 1,000 rows that needs no scaler and weighs its
-        bandwidths by their own past log loss.
+        The default needs no scaler or encoder. It takes numbers, text and sparse counts, and
+        tunes its memory, its bandwidth and each feature's weight by their past log loss.
     priors
         None for the classes' shares, "uniform" for maximum likelihood, or a dict by class.
     window
-        For the default density: the number of rows (1,000) or the span to remember.
+        For the default density: the number of rows or the span to remember. "auto" tries
+        memories from 16 to 4,096 rows.
     half_life
-        For the default density: halve a row's weight after so many more, or after a span.
+        For the default density: halve a row's weight after so many more, or after a span. The
+        window is then 1,000 rows, unless one is given.
 
     Examples
     --------
@@ -59,11 +62,11 @@ class BayesClassifier(Classifier, base.Classifier):  # type: ignore[misc]
     dog    0.5000       -4.2529     0.0641
     """
 
-    _traits = Traits("classifier", "row")
+    _traits = Traits("classifier", "row", categories=True)
 
     def __init__(
         self,
-        density: Any = None,
+        density: Density | None = None,
         priors: Mapping[Any, float] | str | None = None,
         *,
         window: Window = "auto",
@@ -71,8 +74,9 @@ class BayesClassifier(Classifier, base.Classifier):  # type: ignore[misc]
     ) -> None:
         self._priors = _checked_priors(priors)
         if density is None:
-            self._rows = TunedKernels()
-            self._remember(default_window(window), half_life)
+            tunes_memory = isinstance(window, str) and window == "auto" and half_life is None
+            self._rows = TunedDensities(tunes_memory)
+            self._remember(max(MEMORIES) if tunes_memory else default_window(window), half_life)
         else:
             self._rows, forgetting = parts_of(density, window, half_life)
             self._remember(**forgetting)
@@ -84,4 +88,32 @@ class BayesClassifier(Classifier, base.Classifier):  # type: ignore[misc]
 
     def _particulars(self) -> dict[str, Any]:
         # The default density scores each row against those before it, in whichever stream.
-        return super()._particulars() | {"mergeable": self.density is not None}
+        tuned = self.density is None
+        return super()._particulars() | {"mergeable": not tuned, "categories": tuned}
+
+    @property
+    def current_memory(self) -> int | None:
+        """For the default density: how many rows back the best of its kernel estimates looks."""
+        return self._rows.memory_in_use() if isinstance(self._rows, TunedDensities) else None
+
+    @property
+    def feature_weights(self) -> dict[Any, float]:
+        """For the default density: each feature's weight in the distance, with a mean of 1.
+
+        Sparse counts, such as of words, share one weight, under the name None.
+        """
+        return self._rows.weights_in_use() if isinstance(self._rows, TunedDensities) else {}
+
+    def debug_one(self, x: Features) -> str:
+        """A table of each class's prior, log evidence and posterior at the row `x`.
+
+        For the default density, the memory and the feature weights in use follow.
+        """
+        table = super().debug_one(x)
+        if self.density is not None:
+            return table
+        weights = sorted(self.feature_weights.items(), key=lambda item: -item[1])
+        rows = [("sparse counts" if name is None else str(name), f"{w:.3f}") for name, w in weights]
+        width = max(len(name) for name, _ in [("feature", ""), *rows])
+        lines = [f"{name:<{width}}  {w:>6}" for name, w in [("feature", "weight"), *rows]]
+        return "\n".join([table, "", f"memory: {self.current_memory:,} rows", *lines])

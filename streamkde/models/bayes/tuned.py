@@ -1,4 +1,4 @@
-"""The default classifier's density: many bandwidths, weighed by their own past log loss."""
+"""The default classifier's density: several estimates, weighed by their own past log loss."""
 
 from __future__ import annotations
 
@@ -6,276 +6,376 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import exp, log, sqrt
+from cython.cimports.libc.math import INFINITY, exp, log, sqrt
 
-from streamkde._core.base.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
-from streamkde._core.base.exported import (
-    State,
-    floats,
+from streamkde._core.base.c_types import (
+    Flag,
+    Index,
+    Matrix,
+    Pointer,
+    SinglePointer,
+    Vector,
 )
-from streamkde._core.base.vectors import add_up
-from streamkde._core.estimates.stored import StoredRows
-from streamkde._core.summaries.moments import Moments, export_moments, restore_moments
-from streamkde._core.summaries.scan import Scan
+from streamkde._core.base.exported import State
+from streamkde.models.bayes.axis import Axis
+from streamkde.models.bayes.discriminant import discriminant
+from streamkde.models.bayes.neighbourhood import Neighbourhood
+from streamkde.models.bayes.panel import Panel
+from streamkde.models.bayes.planes import Planes
+from streamkde.models.bayes.runs import Runs
+from streamkde.models.bayes.scaled_rows import GOLDEN, ScaledRows
+from streamkde.models.bayes.words import WordCounts
 
-# The experts: a ladder of Laplace kernels whose bandwidth halves at each rung; then naive Bayes
-# with heavy tails, which is the better guess while rows are few, at three degrees of confidence.
-RUNGS = cython.declare(cython.const[cython.int], 9)
-EXPERTS = cython.declare(cython.const[cython.int], 12)
-# An expert's say is exp(-TRUST * loss), and losses fade over about 500 rows.
-TRUST = cython.declare(cython.double, 0.4)
-LOSS_KEPT = cython.declare(cython.double, 0.998)
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def _sum_squarings(heights: Pointer, weights: Pointer, n: Index, sums: Pointer) -> None:
-    """The weighted sums of the heights, of their squares, of the squares of those, and so on."""
-    i: Index
-    rung: Index
-    for rung in range(0, RUNGS, 3):
-        first = cython.declare(cython.double[4])
-        second = cython.declare(cython.double[4])
-        third = cython.declare(cython.double[4])
-        lane: Index
-        for lane in range(4):
-            first[lane] = second[lane] = third[lane] = 0.0
-        for i in range(0, n - 3, 4):
-            for lane in range(4):
-                # The trace keeps the powers clear of subnormal numbers, which are slow.
-                height: float = heights[i + lane] + 1e-30
-                first[lane] += weights[i + lane] * height
-                height *= height
-                second[lane] += weights[i + lane] * height
-                height *= height
-                third[lane] += weights[i + lane] * height
-                heights[i + lane] = height * height
-        for i in range(n & ~3, n):
-            height = heights[i] + 1e-30
-            first[0] += weights[i] * height
-            second[0] += weights[i] * height**2
-            third[0] += weights[i] * (height**2) ** 2
-            heights[i] = ((height**2) ** 2) ** 2
-        sums[rung], sums[rung + 1], sums[rung + 2] = (
-            add_up(first, 4),
-            add_up(second, 4),
-            add_up(third, 4),
-        )
+MEMORIES = (16, 64, 256, 1024, 4096)
+# The experts, in order: three kernels for each memory, naive Bayes twice, and the planes,
+# of which the first is the discriminant's.
+SHAPES = cython.declare(cython.const[cython.int], 3)
+# No feature's weight falls further below the largest than exp(-this), so that it can come back.
+DEEPEST = cython.declare(cython.double, 6.0)
+# A covariance of more features than this costs too much, and the rows are too few for it.
+MOST_CORRELATED = 200
+MOST_CATEGORIES = 20
 
 
 @cython.final
 @cython.cclass
-class TunedKernels(StoredRows):
-    by_class: list[list[Moments]]
-    losses: Vector
-    opinions: Matrix  # each class's probability, according to each expert
-    says: Vector
-    ends: IntVector
+class TunedDensities(ScaledRows):
+    planes: Planes
+    panel: Panel
+    owes_rehearsal: Flag
+    by_class: Matrix  # lines of working values
+    by_slot: Vector
 
-    _transient = "opinions says ends"
+    _transient = "owes_rehearsal by_class by_slot"
 
-    def __init__(self) -> None:
-        super().__init__(True)
-        self.answers_for_all = True
-        self.by_class = []
-        self.losses = np.zeros(EXPERTS)
+    def __init__(self, tunes_memory: Flag) -> None:
+        super().__init__(len(MEMORIES) if tunes_memory else 1)
+        self.start_afresh()
+
+    @cython.cfunc
+    def start_afresh(self) -> None:
+        planes: Index = 3 if self.memories > 1 else 2
+        self.axes, self.planes, self.words = [], Planes(planes), WordCounts()
+        # A short memory must earn its place, and so must a plane that starts out flat.
+        short: Index = SHAPES * (self.memories - 1)
+        self.panel = Panel([3.0] * short + [0.0] * (SHAPES + 3) + [2.0] * (planes - 1))
+        self.runs = Runs(max(MEMORIES))
+        self.reshape()
 
     def _reset_caches(self) -> None:
         super()._reset_caches()
-        self.opinions = np.zeros((len(self.labels), EXPERTS))
-        self.ends = np.zeros(len(self.labels), np.intc)
-        self.says = np.zeros(EXPERTS)
+        self.by_class, self.by_slot = np.zeros((3, len(self.labels))), np.zeros(1)
 
     def export(self, window: Any) -> State:
-        by_class = [export_moments(sums) for sums in self.by_class]
-        return super().export(window) | {"class_moments": by_class, "losses": np.array(self.losses)}
+        tuning = {
+            "axes": [axis.export() for axis in self.axes],
+            "planes": self.planes.export(),
+            "past_words": np.array(self.words.past_totals),
+            "experts": self.panel.export(),
+            "runs": self.runs.export(),
+        }
+        return super().export(window) | {"tuning": tuning}
 
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        for sums, table in zip(self.by_class, state["class_moments"], strict=True):
-            restore_moments(sums, table)
-        self.losses = floats(state["losses"], EXPERTS)
+    def restore_settings(self, state: State) -> None:
+        """Rows that were saved with no tuning are rehearsed for one."""
+        self.moved()
+        if "tuning" not in state:
+            self.runs.shares = np.array(self.group_weights)
+            self.choose()
+            turn: Index
+            for turn in range(min(self.count, max(MEMORIES))):
+                self.rehearse(turn)
+            return
+        tuning = state["tuning"]
+        for axis, saved in zip(self.axes, tuning["axes"], strict=True):
+            axis.restore(saved)
+        self.planes.restore(tuning["planes"])
+        self.words.restore(tuning["past_words"])
+        self.panel.restore(tuning["experts"])
+        self.runs.restore(tuning["runs"])
+
+    # What it says of itself.
+
+    def memory_in_use(self) -> int:
+        self.panel.share_out_says()
+        return min(MEMORIES[self.best_memory(0)], self.count) if self.memories > 1 else self.count
+
+    # Following the rows.
 
     @cython.cfunc
     def reshape(self) -> None:
-        StoredRows.reshape(self)
-        self.by_class += [[] for _ in self.labels[len(self.by_class) :]]
-        for sums in self.by_class:
-            sums += [Moments() for _ in self.names[len(sums) :]]
-        self.opinions = np.zeros((len(self.labels), EXPERTS))
-        self.ends = np.zeros(len(self.labels), np.intc)
+        ScaledRows.reshape(self)
+        self.planes.set_groups(len(self.labels))
+        self.by_class = np.zeros((3, len(self.labels)))
 
     @cython.cfunc
-    def count_row(self, slot: Index, sign: Index, weight: float) -> None:
-        StoredRows.count_row(self, slot, sign, weight)
-        group: Index = cython.cast(cython.Py_ssize_t, self.rows.table[1, slot])
-        self.count_values(self.by_class[group], slot, sign, weight)
+    def remove(self, x: float, w: float, g: float) -> None:
+        slot: Index = cython.cast(cython.Py_ssize_t, x)
+        if self.memories > 1 and self.bag.rows:
+            group: Index = cython.cast(cython.Py_ssize_t, self.rows.table[1, slot])
+            self.words.keep_past(self.bag.rows.get(slot, {}), group, w, self.planes)
+        ScaledRows.remove(self, x, w, g)
 
     @cython.cfunc
-    def rescale(self, factor: float) -> None:
-        StoredRows.rescale(self, factor)
-        moments: Moments
-        for sums in self.by_class:
-            for moments in sums:
-                moments.rescale(factor)
+    def release(self, handle: float) -> None:
+        ScaledRows.release(self, handle)
+        if self.count == 0:
+            self.start_afresh()
 
     @cython.cfunc
-    def wipe(self) -> None:
-        StoredRows.wipe(self)
-        moments: Moments
-        for sums in self.by_class:
-            for moments in sums:
-                moments.reset()
+    def choose(self) -> None:
+        ScaledRows.choose(self)
+        self.fit_discriminant()
 
     @cython.cfunc
-    def take_history(self, other: Any) -> None:
-        np.asarray(self.losses)[:] += np.asarray(other.losses)
-
-    @cython.cfunc
-    def default_prior(self, group: Index) -> float:
-        # Half a row more, so that a class that has left the window can still be answered for.
-        return self.group_weights[group] + 0.5 * self.unit()
-
-    @cython.cfunc
-    def attach_tree(self, scan: Scan) -> None:
-        """The widest rungs reach every row, so a tree would skip none."""
-        scan.tree = None
-
-    @cython.cfunc
-    def observe(self) -> None:
-        if self.live_groups < 2 or self.group_counts[self.group] == 0:
+    def fit_discriminant(self) -> None:
+        near: Neighbourhood = self.neighbourhood()
+        terms, lines = [], []
+        for name, axis, values in zip(self.names, self.axes[1:], near.features()[1:], strict=True):
+            if cython.cast(Axis, axis).shown_by() < 2:
+                continue
+            if not axis.is_text and axis.spread > 0.0:
+                terms.append(name)
+                lines.append(values)
+            elif axis.is_text and 1 < len(axis.categories) <= MOST_CATEGORIES:
+                codes = sorted(axis.categories)
+                terms += [(name, code) for code in codes]
+                lines.append(values == np.array(codes)[:, None])
+        self.planes.runs()[:, 1] = 0.0
+        if not 0 < len(terms) <= MOST_CORRELATED:
             return
-        self.ask(True)
-        expert: Index
-        for expert in range(EXPERTS):
-            loss: float = -log(self.opinions[self.group, expert])
-            self.losses[expert] = LOSS_KEPT * self.losses[expert] + loss
-        self.answered = 0
+        weights, classes = self.rows.array()[:2, np.asarray(near.slots)[: near.size]]
+        values = np.vstack(lines, dtype=float)
+        found = discriminant(values, weights / self.unit(), classes.astype(int), len(self.labels))
+        lines = [0] + [self.planes.line_of(term) for term in terms]
+        self.planes.runs()[lines, 1] = found
+
+    @cython.cfunc
+    def tidy(self) -> None:
+        """Drop the terms that no remembered row has, but for the commonest past words."""
+        held: Index = len(self.names) + len(self.bag.postings)
+        if len(self.planes.lines) <= held:
+            return
+        live = {*self.names, *self.bag.postings}
+        self.neighbourhood()
+        axis: Axis
+        for name, axis in zip(self.names, self.axes[1:], strict=True):
+            live.update([(name, code) for code in axis.categories])
+        self.words.prune(self.planes, live)
+
+    @cython.cfunc
+    def settle(self, superseded: Flag) -> None:
+        ScaledRows.settle(self, superseded)
+        if self.owes_rehearsal:
+            self.owes_rehearsal = False
+            self.rehearse(self.runs.rows)
+
+    # Answering.
 
     @cython.cfunc
     def weigh(self, guarded: Flag) -> None:
-        scan: Scan = self.aim()
-        scan.absolute = True
-        self.opinions[:, :] = 0.0
-        self.weigh_features(scan)
-        self.climb_ladder(scan)
-
+        near: Neighbourhood = self.neighbourhood()
+        panel: Panel = self.panel
         groups: Index = len(self.labels)
-        doubt: float = max(0.5 / (self.total / self.unit() + 1.0), 1e-3)
-        best: float = self.losses[0]
-        expert: Index
+        unit: float = self.unit()
+        n: float = self.total / unit
+        doubt: float = max(0.3 / (n + 1.0), 5e-4)
+        panel.begin(groups)
+        near.begin()
+        self.planes.begin()
+        naive: Index = SHAPES * self.memories
+        continuity: float = self.weigh_columns(near, panel.line(naive), unit)
         group: Index
-        for expert in range(EXPERTS):
-            best = min(best, self.losses[expert])
-        all_say: float = 0.0
-        for expert in range(EXPERTS):
-            self.says[expert] = exp(TRUST * max(best - self.losses[expert], -200.0))
-            all_say += self.says[expert]
-            total: float = 0.0
-            for group in range(groups):
-                total += self.opinions[group, expert]
-            for group in range(groups):
-                share: float = self.opinions[group, expert] / total if total > 0.0 else 1.0 / groups
-                self.opinions[group, expert] = (1.0 - doubt) * share + doubt / groups
+        e: Index
         for group in range(groups):
-            posterior: float = 0.0
-            for expert in range(EXPERTS):
-                posterior += self.says[expert] * self.opinions[group, expert]
-            prior: float = self.default_prior(group) / (self.total + 0.5 * groups * self.unit())
-            self.evidence[group] = log(posterior / all_say / prior)
+            panel.opinions[naive + 1, group] = panel.opinions[naive, group]
+        if self.bag.postings or self.counts:
+            self.weigh_counts(near, naive, unit)
+
+        # Under a half-life, the nearest of all rows would mostly be faded ones.
+        near.search(near.size if self.newest == 1.0 else cython.cast(cython.Py_ssize_t, 2 * n + 1))
+        priors: Pointer = cython.address(self.by_class[1, groups - 1]) + (1 - groups)
+        for group in range(groups):
+            self.by_class[2, group] = self.stands_for(group)
+            weight: float = self.group_weights[group] * self.by_class[2, group]
+            priors[group] = (weight / unit + 0.5) / (n + 0.5 * groups)
+            log_weight: float = log(weight / unit + 1e-9)
+            panel.opinions[naive, group] += log_weight
+            for e in range(naive + 2, panel.experts):
+                panel.opinions[e, group] = log(priors[group])
+            # Its features are not really independent, so it is too sure.
+            panel.opinions[naive + 1, group] = 0.5 * panel.opinions[naive + 1, group] + log_weight
+        for e in range(self.memories):
+            near.vote(e, self.rows.table, panel.opinions, SHAPES * e)
+        for e in range(naive):
+            for group in range(groups):
+                if e >= naive - SHAPES:
+                    panel.opinions[e, group] *= self.by_class[2, group]
+                panel.opinions[e, group] += 0.02 * unit * priors[group]
+            panel.normalise(e, doubt)
+        for e in range(naive, panel.experts):
+            if e >= naive + 2:
+                self.planes.score(e - naive - 2, panel.line(e))
+            panel.exponentiate(e, doubt, self.group_counts)
+        verdict: Pointer = panel.decide(doubt, self.group_counts)
+        if continuity > 0.0:
+            # A sensor's long run goes on, where a sorted table's last class has no such claim.
+            verdict[self.runs.group] *= exp(min(continuity, 6.0))
+            panel.normalise(panel.experts + 2, doubt)
+        for group in range(groups):
+            self.evidence[group] = log(verdict[group] / priors[group])
 
     @cython.cfunc
-    def climb_ladder(self, scan: Scan) -> None:
-        """Halving a Laplace kernel's bandwidth squares its values, so one exponential does."""
-        scan.run(0.0)
-        scan.decay_costs(2.0 / sqrt(max(scan.size, 1)))
-        n: Index = scan.found
-        groups: Index = len(self.labels)
-        heights: Pointer = scan.costs()
-        weights: Pointer = scan.line(0)
-        classes: Pointer = scan.line(1)
-        # Lay the rows out class by class, so that each class's sums can stay in registers.
-        sorted_heights: Pointer = scan.work.row(3, n + 2)
-        sorted_weights: Pointer = scan.work.row(4, n + 2)
-        ends: IntVector = self.ends
-        start: Index = 0
-        group: Index
-        i: Index
-        for group in range(groups):
-            ends[group] = start
-            start += self.group_counts[group]
-        for i in range(n):
-            if weights[i] > 0.0:
-                group = cython.cast(cython.Py_ssize_t, classes[i])
-                place: Index = min(max(ends[group], 0), n)
-                ends[group] = place + 1
-                sorted_heights[place], sorted_weights[place] = heights[i], weights[i]
-        start = 0
-        for group in range(groups):
-            stop: Index = min(max(ends[group], start), n)
-            sums: Pointer = cython.address(self.opinions[group, RUNGS - 1]) + (1 - RUNGS)
-            _sum_squarings(sorted_heights + start, sorted_weights + start, stop - start, sums)
-            start = stop
+    def weigh_columns(self, near: Neighbourhood, naive: Pointer, unit: float) -> float:
+        """Show each expert the columns that can tell something of the staged row.
 
-    @cython.cfunc
-    @cython.inline
-    def class_moments(self, group: Index, column: Index) -> Moments:
-        sums: list[Moments] = self.by_class[group]
-        return sums[column]
-
-    @cython.cfunc
-    def weigh_features(self, scan: Scan) -> None:
-        """Give naive Bayes's opinions, and stretch each feature as it parts the classes."""
+        In a block, return the log of the odds that the row carries on from the last one.
+        """
+        continuity: float = 0.0
         groups: Index = len(self.labels)
-        per_unit: float = 1.0 / self.unit()
-        n: float = self.total * per_unit
-        naive: Index = RUNGS
-        stretches: float = 0.0
+        products: Matrix = self.by_class
+        per_unit: float = 1.0 / unit
+        trust: float = 1.0 / (0.03 + unit / self.total + self.total * per_unit / 300.0)
         group: Index
-        k: Index
+        j: Index
         for group in range(groups):
-            self.terms[group] = 1.0
-        for k in range(scan.size):
-            j: Index = scan.columns[k]
-            pooled: Moments = self.moments[j]
-            # Variances are in units of the feature's own.
-            per_sd: float = 1.0 / max(pooled.sd(pooled.weight), 1e-300)
-            within: float = 0.0
-            moments: Moments
+            products[0, group] = 1.0
+        for j in range(len(self.names)):
+            axis: Axis = self.axes[j + 1]
+            if self.row[j] != self.row[j] or axis.shown_by() < 2:
+                continue
+            z: float = axis.place(self.row[j])
+            text: Flag = axis.is_text
+            if not axis.weigh(z, per_unit, products):
+                continue
+            if self.runs.in_block():
+                continuity += axis.continuity(z, near.line(j + 1)[near.size - 1], self.runs.group)
+            # A feature counts as far as the rows have it.
+            share: float = min(self.readings_of(j) / cython.cast(cython.double, self.count), 1.0)
+            near.add_feature(j + 1, z, share * axis.factor(trust), text, share < 1.0)
+            if text:
+                self.planes.add((self.names[j], z), 1.0)
+            else:
+                self.planes.add(self.names[j], z)
             for group in range(groups):
-                moments = self.class_moments(group, j)
-                within += moments.squares_in(per_sd)
-            within /= pooled.weight
-            between: float = min(max(1.0 - within, 0.0), 1.0)
-            # Every feature keeps some say: it may tell only together with another.
-            stretch: float = sqrt(between / (1.05 - between) + 1.0 / n + 0.03)
-            scan.factors[k] *= stretch
-            stretches += stretch
-            usual: float = (within * n + 1.0) / (max(n - self.live_groups, 0.0) + 1.0)
-            for group in range(groups):
-                moments = self.class_moments(group, j)
-                if moments.count == 0:
-                    moments = pooled
-                variance: float = moments.squares_in(per_sd) * per_unit + 2.0 * usual
-                variance /= max(moments.weight * per_unit - 1.0, 0.0) + 2.0
-                z: float = (scan.point[k] - moments.mean - moments.residue) * per_sd
-                # Student's t with 8 degrees of freedom.
-                tail: float = min(1.0 + z * z / (8.0 * variance), 1e30)
-                fourth: float = (tail * tail) ** 2
                 # One logarithm serves as many features as a double can hold.
-                product: float = self.terms[group] * variance * tail * fourth * fourth
-                if k == scan.size - 1 or not 1e-20 < product < 1e20:
-                    self.opinions[group, naive] -= 0.5 * log(product)
-                    product = 1.0
-                self.terms[group] = product
-        for k in range(scan.size):
-            scan.factors[k] *= scan.size / stretches
-        top: float = -1e300
+                if not 1e-80 < products[0, group] < 1e80:
+                    naive[group] -= 0.5 * log(products[0, group])
+                    products[0, group] = 1.0
         for group in range(groups):
-            if self.group_counts[group]:
-                top = max(top, self.opinions[group, naive])
-        for group in range(groups):
-            likelihood: float = exp(0.25 * min(self.opinions[group, naive] - top, 0.0))
-            for k in range(naive, EXPERTS):
-                self.opinions[group, k] = self.group_weights[group] * likelihood
-                likelihood *= likelihood
+            naive[group] -= 0.5 * log(products[0, group])
+        return continuity
+
+    @cython.cfunc
+    def weigh_counts(self, near: Neighbourhood, naive: Index, unit: float) -> None:
+        """Show each expert the counts. To the kernels they are one feature: their distance."""
+        self.words.weigh(
+            self.counts, self.bag, self.rows.table, self.planes, unit, self.panel.opinions, naive
+        )
+        if not self.bag.postings:
+            return
+        if self.by_slot.shape[0] < self.rows.size:
+            self.by_slot = np.zeros(self.rows.table.shape[1])
+        self.bag.distances(self.counts, True, cython.address(self.by_slot[0]), self.rows.size)
+        line: SinglePointer = near.line(0)
+        position: Index
+        for position in range(near.start, near.size):
+            line[position] = self.by_slot[near.slots[position]]
+        axis: Axis = self.axes[0]
+        near.add_feature(0, 0.0, axis.factor(0.0), False, False)
+
+    # Tuning.
+
+    @cython.cfunc
+    def observe(self, weight: float) -> None:
+        runs: Runs = self.runs
+        if runs.in_block():
+            # Often at first, since a small table has few rows to tune on.
+            self.owes_rehearsal = runs.length < 512 or runs.length % 8 == 0
+            if runs.length & (runs.length + 1) == 0 and 256 * runs.length > self.count:
+                # The class may have doubled.
+                self.hurry()
+        elif self.live_groups > 1 and self.group_counts[self.group] > 0:
+            self.ask(True)
+            self.tune(min(weight / (runs.usual_weight or weight), 10.0))
+        runs.note(self.group, weight)
+        self.answered = 0
+
+    @cython.cfunc
+    def tune(self, weight: float) -> None:
+        """Learn from the answer just given for the staged row."""
+        panel: Panel = self.panel
+        near: Neighbourhood = self.neighbourhood()
+        plane: Index
+        for plane in range(1, self.planes.count):
+            chances: Pointer = panel.line(SHAPES * self.memories + 2 + plane)
+            self.planes.learn(plane, chances, self.group, weight)
+        # The shortest memory has too few rows to show which features matter.
+        memory: Index = self.best_memory(min(1, self.memories - 1))
+        panel.learn(self.group, weight)
+        if near.used < 2 or not near.find_slopes(memory, self.rows.table, self.group):
+            return
+        top: float = -INFINITY
+        axis: Axis
+        k: Index
+        for k in range(near.used):
+            axis = self.axes[near.lines[k]]
+            axis.climb(near.slopes[0, k] * sqrt(weight))
+            top = max(top, axis.log_weight)
+        for k in range(near.used):
+            axis = self.axes[near.lines[k]]
+            axis.log_weight = max(axis.log_weight, top - DEEPEST)
+
+    @cython.cfunc
+    def best_memory(self, shortest: Index) -> Index:
+        best: Index = self.memories - 1
+        most: float = 0.0
+        memory: Index
+        shape: Index
+        for memory in range(shortest, self.memories):
+            say: float = 0.0
+            for shape in range(SHAPES):
+                say += self.panel.says[SHAPES * memory + shape]
+            # Memories that hold the same rows tie, whatever the rounding.
+            if say > most * (1.0 - 1e-6):
+                best, most = memory, say
+        return best
+
+    @cython.cfunc
+    def rehearse(self, turn: Index) -> None:
+        """Tune on a remembered row, left out of the memory meanwhile, as if rows were shuffled."""
+        if self.live_groups < 2:
+            return
+        near: Neighbourhood = self.neighbourhood()
+        due: float = turn * cython.cast(cython.double, GOLDEN) % 1.0 * self.total
+        group: Index
+        for group in range(len(self.labels)):
+            # Half the turns go to the classes in equal parts, or a rare one would seldom have any.
+            even: float = self.total / (self.live_groups * (self.group_weights[group] or 1.0))
+            self.by_class[2, group] = 0.5 * (self.stands_for(group) + even)
+        slot: Index = 0
+        position: Index
+        for position in range(near.start, near.size):
+            if near.is_shown(position):
+                slot = near.slots[position]
+                group = cython.cast(cython.Py_ssize_t, self.rows.table[1, slot])
+                due -= self.rows.table[0, slot] * self.by_class[2, group]
+                if due < 0.0:
+                    break
+        self.stage_slot(slot)
+        if self.group_counts[self.group] < 2:
+            return
+        importance: float = self.stands_for(self.group) / self.by_class[2, self.group]
+        self.counts = dict(self.bag.rows.get(slot, {}))
+        weight: float = self.rows.table[0, slot]
+        self.rows.table[0, slot] = 0.0
+        near.hide(slot, True)
+        self.count_copy(near, slot, -1, weight)
+        try:
+            self.weigh(True)
+            self.tune(importance)
+        finally:
+            self.count_copy(near, slot, 1, weight)
+            near.hide(slot, False)
+            self.rows.table[0, slot] = weight
+            self.answered = 0

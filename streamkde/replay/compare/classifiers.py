@@ -18,7 +18,7 @@ from streamkde.replay.findings import Checkpoint, Curves
 from streamkde.replay.reference import baselines
 from streamkde.replay.reference import rows as row_references
 from streamkde.replay.reference.one_variable import EXACT
-from streamkde.replay.reference.remembering import Held
+from streamkde.replay.reference.remembering import Held, PossibleTimeline
 from streamkde.replay.reference.sample import evenly
 from streamkde.replay.streams import Floats, Indices, Mask, Stream
 
@@ -28,6 +28,7 @@ LEAST_PROBABILITY = 1e-15
 FEWEST_CONTESTS, MOST_CONTESTS = 10, 400
 # Its mean log loss there may pass theirs by this much, beyond chance.
 LOSS_MARGIN = 0.1
+RECENT_ROWS = 256
 
 
 class ClassifierComparison(RowComparison):
@@ -101,9 +102,9 @@ class ClassifierComparison(RowComparison):
     def expected(self, batch: RowModel, queries: Floats, features: list[int]) -> Floats:
         table = batch.table
         if isinstance(batch, Scaled):
-            offsets = ((table.x[:, features] - query) / batch.scales[features] for query in queries)
-            voters = table.held, table.classes, table.known, self.like.k
-            return np.array([row_references.vote(each, *voters) for each in offsets])
+            each = (batch.squares(query, features, self.like.scale) for query in queries)
+            voters = table.held, table.classes, table.known, self.like.k, self.like.weighted
+            return np.array([row_references.vote(squares, *voters) for squares in each])
         if table.comparing:
             shares = np.bincount(table.classes, table.held.weights, table.known)
             priors = shares if (given := self.priors(table)) is None else given
@@ -158,18 +159,48 @@ class TunedComparison(ClassifierComparison):
         super().__init__(model, like, stream)
         self.contests = set(evenly(np.flatnonzero(self.codes >= 0), MOST_CONTESTS).tolist())
         self.leads: list[Floats] = []  # of each baseline, in log loss
+        self.tunes_memory = like.window == "auto" and like.half_life is None
+
+    def excess(self, timeline: PossibleTimeline, seen: int) -> float:
+        """A tuned memory chooses which rows leave, so unequal weights have a range of sums."""
+        if not self.tunes_memory or self.stream.weights is None:
+            return super().excess(timeline, seen)
+        weights = np.sort(self.stream.weights[:seen][self.timelines.present[:seen]])
+        n, weight = len(timeline.held(seen)), self.subject.count("n_samples") or 0.0
+        nearest = np.clip(weight, weights[:n].sum(), weights[len(weights) - n :].sum())
+        return float(weight - nearest) / max(nearest, FAINTEST)
+
+    def memories(self, row: int) -> list[Held]:
+        """What the baselines learn from. Against a tuned memory: all rows, and the last few.
+
+        The last few tell nothing if the rows are sorted by class.
+        """
+        self.timeline = self.timelines.after(row)[0]
+        held = self.timeline.held(row)
+        if not self.tunes_memory:
+            return [held]
+        rows = evenly(np.flatnonzero(self.timelines.present[:row]), len(held))
+        given = np.ones(len(rows)) if self.stream.weights is None else self.stream.weights[rows]
+        whole, recent = (
+            Held(rows, given, np.ones(len(rows))),
+            held.take(np.arange(len(held))[-RECENT_ROWS:]),
+        )
+        mixed = np.count_nonzero(np.diff(self.codes[recent.rows])) > RECENT_ROWS / 8
+        return [whole, recent if mixed else whole]
 
     def note_loss(self, row: int, loss: float) -> None:
-        if row not in self.contests:
+        if row not in self.contests or not self.timelines.present[:row].any():
             return
-        self.timeline = self.timelines.after(row)[0]
-        if not len(held := self.timeline.held(row)):
-            return
-        table = RowComparison.table(self, row, held)
-        remembered = table.x, table.held.weights / table.held.unit, table.classes, table.known
-        if (code := self.codes[row]) < table.known:
-            chances = baselines.posteriors(*remembered, self.x[row], self.priors(table))[:, code]
-            self.leads.append(loss + np.log(chances.clip(LEAST_PROBABILITY)))
+        chances = []
+        for held in filter(len, self.memories(row)):
+            table = RowComparison.table(self, row, held)
+            x = baselines.encoded(np.vstack([table.x, self.x[row]]), table.text, table.counted)
+            remembered = x[:-1], table.held.weights / table.held.unit, table.classes, table.known
+            if self.codes[row] < table.known:
+                found = baselines.posteriors(*remembered, x[-1], self.priors(table))
+                chances += found[:, self.codes[row]].tolist()
+        if chances:
+            self.leads.append(loss + np.log(np.clip(chances, LEAST_PROBABILITY, None)))
 
     def compare(self, point: Checkpoint, held: Held) -> None:
         table = self.table(point.rows, held)

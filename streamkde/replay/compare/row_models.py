@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -56,6 +56,8 @@ class Table:
     known: int
     drawn_from: float = 0.0  # the effective rows that these stand for, if they are a sample
     most_effective: float = np.inf  # for the rules
+    text: list[int] = field(default_factory=list)  # the features that are categories
+    counted: list[int] = field(default_factory=list)  # and those that are 0 where absent
 
     @property
     def n_for_rules(self) -> float:
@@ -71,6 +73,11 @@ class Table:
         return np.flatnonzero(np.fmax.reduce(self.x) > np.fmin.reduce(self.x)).tolist()
 
     @property
+    def measured(self) -> list[int]:
+        """The features that vary, and are plain numbers."""
+        return sorted(set(self.varying) - {*self.text, *self.counted})
+
+    @property
     def comparing(self) -> bool:
         return len(self.members) > 1
 
@@ -78,7 +85,7 @@ class Table:
     def telling(self) -> list[int]:
         """The features that have a say: a constant one cannot tell classes apart."""
         shown = np.flatnonzero(~np.isnan(self.x).all(axis=0)).tolist()
-        return self.varying if self.comparing else shown
+        return sorted({*self.varying, *self.counted}) if self.comparing else shown
 
     def column(self, j: int, rows: Indices | None = None) -> tuple[Floats, Held]:
         """A feature's readings, in all rows or in some, with their weights."""
@@ -112,6 +119,7 @@ class RowModel:
 
     def keep_complete(self) -> None:
         gaps = np.asarray(np.isnan(self.table.x).any(axis=0))
+        gaps[self.table.text + self.table.counted] = False
         self.keep(lambda j: not gaps[j], "features with gaps, which a joint density fills in")
 
     def log_densities(self, queries: Floats, features: list[int]) -> Floats:
@@ -246,6 +254,18 @@ class Scaled(RowModel):
         super().__init__(table)
         self.scales = np.array([widths.get(name, np.nan) for name in table.names])
         self.keep_complete()
+
+    def squares(self, query: Floats, features: list[int], scaled: bool) -> Floats:
+        """The squared distance from a query, which holds just these features, to each row."""
+        table, whole = self.table, np.full(len(self.scales), np.nan)
+        whole[features] = query
+        numbers = sorted(set(features) - {*table.text, *table.counted})
+        offsets = (table.x[:, numbers] - whole[numbers]) / self.scales[numbers]
+        return np.asarray(
+            (offsets**2).sum(axis=1)
+            + row_references.category_squares(table.x[:, table.text], whole[table.text])
+            + row_references.count_squares(table.x[:, table.counted], whole[table.counted], scaled)
+        )
 
 
 def kernel_of(like: Any) -> tuple[str, bool]:

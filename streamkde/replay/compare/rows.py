@@ -46,9 +46,16 @@ LOOSE_SCALE_TOLERANCE = 0.3
 
 class RowComparison(Comparison):
     def __init__(self, model: Any, like: Any, stream: Stream) -> None:
-        self.names, self.x = list(stream.columns), np.column_stack(list(stream.columns.values()))
-        self.codes, self.labels = self.classes(stream)
         self.description = about = described(like)
+        columns = dict(stream.columns)
+        # In `x`, a category is its place among its feature's words.
+        self.words: dict[Any, list[Any]] = {}
+        for name, cells in stream.categories.items() if about.categories else ():
+            self.words[name] = [word for word in dict.fromkeys(cells) if word is not None]
+            places = {word: float(place) for place, word in enumerate(self.words[name])}
+            columns[name] = np.array([places.get(cell, np.nan) for cell in cells])
+        self.names, self.x = list(columns), np.column_stack(list(columns.values()))
+        self.codes, self.labels = self.classes(stream)
         super().__init__(model, like, stream, Timelines(stream, self.present(), about.forgetting))
         # None for the neighbours' vote and the default classifier.
         self.density = like if about.role == "density" else about.settings.get("density")
@@ -65,10 +72,15 @@ class RowComparison(Comparison):
         return np.asarray(~np.isnan(self.x).all(axis=1))
 
     def dicts(self, x: Floats, features: list[int] | None = None) -> list[dict[Any, float]]:
-        return as_dicts(self.names if features is None else [self.names[j] for j in features], x)
+        rows = as_dicts(self.names if features is None else [self.names[j] for j in features], x)
+        for name, words in self.words.items():
+            for row in (row for row in rows if name in row):
+                row[name] = words[int(row[name])] if row[name] == row[name] else np.nan
+        return rows
 
-    def columns(self, rows: slice) -> dict[Any, Floats]:
-        return dict(zip(self.names, self.x[rows].T, strict=True))
+    def columns(self, rows: slice) -> dict[Any, Any]:
+        text = {name: self.stream.categories[name][rows] for name in self.words}
+        return dict(zip(self.names, self.x[rows].T, strict=True)) | text
 
     def feed(self, rows: slice) -> None:
         self.update(rows, self.columns(rows), lambda: self.dicts(self.x[rows]))
@@ -81,7 +93,17 @@ class RowComparison(Comparison):
         only_sums = kinds == {"Gaussian"} or self.kind == "MultivariateGaussian"
         held = held if only_sums and not self.forgetting.windowed else held.unfaded()
         known = int(self.codes[:seen][self.timelines.present[:seen]].max()) + 1
-        return Table(self.names, self.x[held.rows], held, self.codes[held.rows], known)
+        table = Table(self.names, self.x[held.rows], held, self.codes[held.rows], known)
+        if self.description.categories:
+            table.text = [j for j, name in enumerate(self.names) if name in self.words]
+            table.counted = self.counted(table)
+        return table
+
+    def counted(self, table: Table) -> list[int]:
+        """The features that are 0 where absent. Only the estimator can tell; they are positive."""
+        sparse = set(self.model.sparse_features if is_a(self.model) else ())
+        lowest = np.fmin.reduce(table.x)
+        return [j for j, name in enumerate(self.names) if name in sparse and lowest[j] > 0]
 
     def settings_in_use(self, group: int) -> Mapping[Any, float]:
         return dict(self.subject.in_use("current_settings"))
@@ -181,7 +203,8 @@ class RowComparison(Comparison):
         x = batch.table.x[:, batch.features]
         rng = np.random.default_rng(len(x))
         # Each feature's gaps are filled from the rows before, or failing that after.
-        for column in x.T:
+        as_given = np.isin(batch.features, batch.table.text + batch.table.counted)
+        for column in (x[:, k] for k in np.flatnonzero(~as_given)):
             shown = np.flatnonzero(~np.isnan(column))
             column[:] = column[shown[np.searchsorted(shown[1:], np.arange(len(x)), "right")]]
         one, other = x[rng.choice(len(x), (2, QUERIES), p=batch.table.held.shares)]
@@ -191,7 +214,9 @@ class RowComparison(Comparison):
             blends[:, k] *= kind_of(self.parts[j]) not in ("Categorical", "KDE")
         # On the way to a wild reading, rounding would decide which row is nearest.
         reach = np.ptp(np.quantile(x, [0.05, 0.95], axis=0, method="nearest"), axis=0)
-        queries: Floats = one + blends * np.clip(other - one, -reach, reach)
+        queries: Floats = np.where(
+            as_given, one, one + blends * np.clip(other - one, -reach, reach)
+        )
         if isinstance(batch, Leaning) and batch.leans:
             sharp = batch.rounding(queries) < batch.tolerance
             return queries[sharp] if sharp.any() else queries
@@ -291,7 +316,7 @@ class RowComparison(Comparison):
 
     def along_a_feature(self, batch: RowModel) -> Curves | None:
         for j in batch.features:
-            if j in batch.table.varying and not (
+            if j in batch.table.measured and not (
                 self.parts and kind_of(self.parts[j]) == "Categorical"
             ):
                 low, high = np.nanquantile(batch.table.x[:, j], [0.005, 0.995])
@@ -319,7 +344,7 @@ class RowComparison(Comparison):
             finest = 0.25 * (d > 1) if rule in ("auto", "isj", "sj") else 1.0
             canonical = KERNELS[kernel].canonical
         moments = [point.rows, *lagging(point.rows, table.held, row_rules.TURNOVER)]
-        for j in table.varying:
+        for j in table.measured:
             x, held = table.column(j)
             sd, width = row_rules.sd_of(x[held.rows], held), widths[self.names[j]]
             low, high = finest * factor * sd, factor * sd

@@ -8,6 +8,14 @@ from scipy import special, stats
 from streamkde.replay.streams import Floats, Indices
 
 
+def encoded(x: Floats, text: list[int], counted: list[int]) -> Floats:
+    """Numbers only: absent counts are 0, and the last row's categories are matched or not."""
+    x = x.copy()
+    x[:, counted] = np.nan_to_num(x[:, counted])
+    x[:, text] = np.where(np.isnan(x[:, text] + x[-1, text]), np.nan, x[:, text] == x[-1, text])
+    return x
+
+
 def posteriors(
     x: Floats, weights: Floats, classes: Indices, known: int, query: Floats, priors: Floats | None
 ) -> Floats:

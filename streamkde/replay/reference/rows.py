@@ -65,15 +65,39 @@ def log_neighbour_density(offsets: Floats, weights: Floats, needed: float) -> fl
     return float(math.log(needed / weights.sum()) - log_ball_volume(d) - d * math.log(radius))
 
 
-def vote(offsets: Floats, held: Held, classes: Indices, known: int, k: int) -> Floats:
+def category_squares(codes: Floats, query: Floats) -> Floats:
+    """As between one-hot columns, where a row that lacks the feature has only zeros."""
+    squares = np.where(np.isnan(codes), 1.0, 2.0 * (codes != query))
+    return np.asarray(squares[:, ~np.isnan(query)].sum(axis=1))
+
+
+def count_squares(counts: Floats, query: Floats, scaled: bool) -> Floats:
+    """Between counts that are 0 where absent: as they are, or brought to one length."""
+    counts, query = np.nan_to_num(counts), np.nan_to_num(query)
+    if not scaled:
+        return np.asarray(((counts - query) ** 2).sum(axis=1))
+    lengths, own = np.linalg.norm(counts, axis=1), np.linalg.norm(query)
+    offsets = counts / np.where(lengths, lengths, 1)[:, None] - query / (own or 1)
+    ratios = np.log(np.where(lengths * own, lengths / (own or 1), 1))
+    squares = max(np.count_nonzero(query), 1) * (offsets**2).sum(axis=1) + ratios**2
+    return np.where(squares > 1e-20, squares, 0.0)
+
+
+def vote(
+    squares: Floats, held: Held, classes: Indices, known: int, k: int, weighted: bool
+) -> Floats:
     """Each class's share of the k nearest rows. Rows tied for the last places share them."""
-    squares, needed = (offsets**2).sum(axis=1), min(k * held.newest, held.total)
+    needed = min(k * held.newest, held.total)
     edge = distance_holding(squares, held.weights, needed)
     inside = held.weights * (squares < edge * (1 - TIE))
     tied = held.weights * (squares <= edge * (1 + TIE)) - inside
-    votes = np.bincount(classes, inside + tied * max(needed - inside.sum(), 0) / tied.sum(), known)
-    spare = SPARE_VOTES * min(held.newest, needed)
-    return np.asarray((votes + spare / known) / (votes.sum() + spare))
+    votes = inside + tied * max(needed - inside.sum(), 0) / tied.sum()
+    if weighted:
+        votes = votes * (squares == 0 if squares.min() == 0 else squares**-0.5)
+    spare = SPARE_VOTES * min(held.newest / needed, 1)
+    return np.asarray(
+        (np.bincount(classes, votes, known) / votes.sum() + spare / known) / (1 + spare)
+    )
 
 
 class JointNormal:

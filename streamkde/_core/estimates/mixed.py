@@ -1,0 +1,340 @@
+"""Stored rows as classifiers get them: numbers, categories and counts side by side."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import NAN, fabs, floor
+
+from streamkde._core.base.c_types import Flag, Index, IntVector
+from streamkde._core.base.exported import State, export_fields, floats, restore_amounts
+from streamkde._core.base.inputs import NotANumberError, reading
+from streamkde._core.base.vectors import widened
+from streamkde._core.estimates.stored import StoredRows
+from streamkde._core.summaries.bag import Bag
+from streamkde._core.summaries.counts import category_code
+from streamkde._core.summaries.moments import Moments
+
+SPELLS_A_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*").fullmatch
+# A feature whose values are all positive is a count, and 0 where it is absent, if they are all 1.
+# So it is if this share of the rows lacks it, and it is whole and small or the rows are text.
+OFTEN_ABSENT = cython.declare(cython.double, 0.4)
+LARGEST_MEAN_COUNT = cython.declare(cython.double, 8.0)
+TRUTHS = (bool, np.bool_)
+NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+SORTING = {"likeness_to_text": "likeness_to_text", "rows_until_review": "until_review"}
+
+
+@cython.cclass
+class MixedRows(StoredRows):
+    """A category has a column of codes. A count has no column, and is kept in the bag."""
+
+    is_text: IntVector  # by column
+    bag: Bag
+    counts: dict[Any, float]  # of the staged row
+    likeness_to_text: float  # the share of recent rows that look like a text's
+    until_review: Index
+    row_is_like_text: Flag
+    vouched: set[Any]  # features that have several words in the batch in hand
+
+    _transient = "counts row_is_like_text vouched"
+
+    def __init__(self, scaled: Flag) -> None:
+        self.is_text = np.zeros(1, np.intc)
+        self.bag = Bag()
+        super().__init__(scaled)
+        self.answers_for_all = True
+
+    def _reset_caches(self) -> None:
+        super()._reset_caches()
+        self.counts, self.vouched = {}, set()
+        self.interprets_all = bool(np.any(self.is_text))
+
+    def export(self, window: Any) -> State:
+        text = np.array(self.is_text, float)[: len(self.names)]
+        return super().export(window) | {"text": text} | export_fields(self, SORTING)
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        if "text" in state:
+            self.is_text = np.append(floats(state["text"], len(self.names)) > 0, 0).astype(np.intc)
+            self.interprets_all = bool(np.any(self.is_text))
+            restore_amounts(self, SORTING, state)
+
+    def export_window(self, handles: Any) -> State:
+        counted = {"bag": self.bag.export(handles.astype(int).tolist())} if self.bag.rows else {}
+        return super().export_window(handles) | counted
+
+    def restore_window(self, window: State, weights: Any) -> Any:
+        handles = super().restore_window(window, weights)
+        if "bag" in window:
+            self.bag.restore(window["bag"], handles.astype(int).tolist())
+        return handles
+
+    def known_features(self) -> list[Any]:
+        return [*self.names, *self.bag.postings]
+
+    # Reading a row.
+
+    @cython.cfunc
+    def read(self, x: Any, learning: Flag) -> Index:
+        before: dict[Any, float] = self.counts
+        if before:
+            self.counts = {}
+        present: Index = StoredRows.read(self, x, learning)
+        if (before or self.counts) and (before is self.counts or before != self.counts):
+            self.answered = 0
+        if learning:
+            self.row_is_like_text = self.is_like_text()
+        return present + len(self.counts)
+
+    @cython.cfunc
+    def takes_apart(self, name: Any, value: Any, learning: Flag) -> Flag:
+        if self.count == 0 or isinstance(value, (str, tuple)):
+            if name in self.bag.postings and not self.restaging:
+                reading(value, f"feature {name!r}")
+            return not learning
+        known: Flag = name in self.bag.postings
+        count: float = NAN
+        if type(value) is float:
+            count = value
+        elif learning or known or isinstance(value, NUMBERS):
+            count = reading(value, f"feature {name!r}")
+        if 1e-100 < count < 1e100 and (known or self.is_count([count], self.count + 1)):
+            self.counts[name] = count
+            return True
+        return not learning
+
+    @cython.cfunc
+    def interpret(self, name: Any, value: Any, column: Index, learning: Flag) -> float:
+        held: Flag = column >= 0 and self.readings_of(column) > 0
+        has_words: Flag = held and self.is_text[column] > 0
+        role = f"feature {name!r}" if column < 0 else self.roles[column]
+        is_word: Flag = True
+        code: float = NAN
+        if self.restaging and type(value) is tuple and (has_words or not held):
+            code = value[0]
+        elif isinstance(value, str) and (has_words or not held):
+            varied: Flag = has_words and cython.cast(Moments, self.moments[column]).squares > 0.0
+            if not varied and name not in self.vouched:
+                refuse_number(value, role)
+            code = category_code(str(value)) if value.strip() else NAN
+        elif has_words and isinstance(value, TRUTHS):
+            code = category_code(str(value))
+        else:
+            code, is_word = reading(value, role), False
+            if has_words and code == code:
+                raise NotANumberError(f"{role} has been text, and cannot be the number {value!r}")
+        if learning and column >= 0 and code == code and self.is_text[column] != is_word:
+            self.rename(column)
+            self.is_text[column] = is_word
+            self.interprets_all = True
+        return code
+
+    @cython.cfunc
+    def check_rows(self, rows: Any) -> None:
+        """Refuse now what learning these dicts would refuse part of the way through."""
+        words: dict[Any, list[str]] = {}  # up to two of each feature's
+        numbers: dict[Any, Any] = {}
+        spelled: dict[Any, str] = {}
+        for row in rows:
+            for name, value in row.items():
+                if not isinstance(value, str):
+                    if not (type(value) is float and fabs(value) < 1e300):
+                        number: float = reading(value, f"feature {name!r}")
+                        if number != number or (name in words and isinstance(value, TRUTHS)):
+                            continue
+                    numbers[name] = value
+                elif SPELLS_A_NUMBER(value):
+                    spelled[name] = value
+                elif len(found := words.setdefault(name, [])) < 2 and value not in found:
+                    found += [value] if value.strip() else []
+        self.vouched = {name for name in words if len(words[name]) > 1}
+        first = {name: found[0] if found else "" for name, found in words.items()}
+        for name, value in [*numbers.items(), *spelled.items(), *first.items()]:
+            self.interpret(name, value, self.columns.get(name, -1), False)
+        for name, value in (spelled | first).items():
+            if name in numbers or name in self.bag.postings:
+                reading(value, f"feature {name!r}")
+
+    @cython.cfunc
+    def is_plain(self, learning: Flag) -> Flag:
+        """Whether all is numbers, and for learning, none has been missing."""
+        if self.bag.postings or np.any(self.is_text):
+            return False
+        j: Index
+        for j in range(len(self.names) if learning else 0):
+            if self.readings_of(j) < self.count:
+                return False
+        return True
+
+    @cython.cfunc
+    def unstage(self, x: float) -> Any:
+        """A category is given as a tuple of its code."""
+        values, label = StoredRows.unstage(self, x)
+        for name in values:
+            if self.is_text[self.columns[name]]:
+                values[name] = (values[name],)
+        return [values | (self.counts if x < 0.0 else self.bag.rows.get(int(x), {})), label]
+
+    @cython.cfunc
+    def take_history(self, other: Any) -> None:
+        theirs: MixedRows = other
+        for name, column in theirs.columns.items():
+            mine: Index = self.columns[name]
+            both: Flag = self.readings_of(mine) > 0 and theirs.readings_of(column) > 0
+            if both and self.is_text[mine] != theirs.is_text[column]:
+                raise ValueError(f"cannot merge: feature {name!r} is text in only one")
+
+    # Keeping rows.
+
+    @cython.cfunc
+    def keep(self, x: float) -> float:
+        slot: float = StoredRows.keep(self, x)
+        self.bag.put(cython.cast(cython.Py_ssize_t, slot), self.counts)
+        step: float = self.row_is_like_text - self.likeness_to_text
+        self.likeness_to_text += step / min(self.count + 1.0, 32.0)
+        if self.likeness_to_text < 1e-9:
+            self.likeness_to_text = 0.0
+        self.until_review = max(self.until_review - 1, 0)
+        return slot
+
+    @cython.cfunc
+    def release(self, handle: float) -> None:
+        slot: Index = cython.cast(cython.Py_ssize_t, handle)
+        if self.bag.rows:
+            self.bag.take_row(slot)
+        StoredRows.release(self, handle)
+
+    @cython.cfunc
+    def reshape(self) -> None:
+        if self.is_text.shape[0] <= len(self.names):
+            self.is_text = widened(self.is_text, len(self.names) + 1)
+        StoredRows.reshape(self)
+
+    @cython.cfunc
+    def rename(self, column: Index) -> None:
+        StoredRows.rename(self, column)
+        self.is_text[column] = False
+
+    @cython.cfunc
+    def is_measured(self, column: Index) -> Flag:
+        return not self.is_text[column]
+
+    # Telling counts from measurements.
+
+    @cython.cfunc
+    def is_like_text(self) -> Flag:
+        """Whether the staged row has length 1, as TF-IDF gives, or adds to a large vocabulary."""
+        squares: float = 0.0
+        value: float
+        new: Flag = False
+        present: Index = len(self.counts)
+        j: Index
+        for j in range(len(self.names)):
+            value = self.row[j]
+            squares += value * value if 0.0 < value < 1.0 else 0.0
+            present += value == value
+            new |= value > 0.0 and self.readings_of(j) == 0
+        for name, value in self.counts.items():
+            squares += value * value if value < 1.0 else 0.0
+            new |= name not in self.bag.postings
+        known: Index = len(self.names) + len(self.bag.postings)
+        return fabs(squares - 1.0) < 1e-9 or (new and known >= 4 * present)
+
+    @cython.cfunc
+    def is_count(self, values: list[float], rows: Index) -> Flag:
+        """Whether a feature with these values among so many rows is 0 where it is absent."""
+        n: Index = len(values)
+        total: float = 0.0
+        whole: Flag = True
+        value: float
+        for value in values:
+            if not 1e-100 < value < 1e100:
+                return False
+            total += value
+            whole &= value == floor(value)
+        if whole and total == n:
+            return 0 < n < rows
+        small: Flag = whole and total <= LARGEST_MEAN_COUNT * n
+        return rows - n >= OFTEN_ABSENT * rows and (small or self.likeness_to_text > 0.5)
+
+    @cython.cfunc
+    def has_settings(self) -> Flag:
+        return True
+
+    @cython.cfunc
+    def settle(self, superseded: Flag) -> None:
+        if self.until_review == 0:
+            self.until_review = 1 + self.count // 4
+            self.review()
+        StoredRows.settle(self, superseded)
+
+    @cython.cfunc
+    def review(self) -> None:
+        """Move each feature to the bag or to a column, as its remembered values suggest."""
+        kept: list[int] = []
+        j: Index
+        for j in range(len(self.names)):
+            if self.is_text[j] or not 0 < self.readings_of(j) < self.count:
+                kept.append(j)
+                continue
+            table = self.rows.array()
+            slots = np.flatnonzero((table[0] > 0) & ~np.isnan(table[j + 2]))
+            values = table[j + 2, slots].tolist()
+            if not self.is_count(values, self.count):
+                kept.append(j)
+                continue
+            for slot, value in zip(slots.tolist(), values, strict=True):
+                self.bag.put(slot, {self.names[j]: value})
+        if len(kept) < len(self.names):
+            self.keep_columns(kept)
+        words = self.bag.postings
+        measured = [
+            word for word in words if not self.is_count(self.bag.counts_of(word), self.count)
+        ]
+        if measured := measured[: self.most_features - len(self.names)]:
+            self.add_features(measured, None)
+
+    @cython.cfunc
+    def keep_columns(self, kept: list[int]) -> None:
+        self.names, self.roles = [self.names[j] for j in kept], [self.roles[j] for j in kept]
+        self.moments = [self.moments[j] for j in kept]
+        self.columns = {name: column for column, name in enumerate(self.names)}
+        self.arrival = [name for name in self.arrival if name in self.columns]
+        self.rows.table = np.asarray(self.rows.table)[[0, 1] + [j + 2 for j in kept]]
+        self.profile = widened(np.asarray(self.profile)[:, kept], len(kept) + 1)
+        self.is_text = widened(np.asarray(self.is_text)[kept], len(kept) + 1)
+        vouched = self.vouched
+        self._reset_caches()
+        self.vouched = vouched
+        self.hurry()
+
+    @cython.cfunc
+    def add_features(self, names: list[Any], in_hand: Any) -> None:
+        """One that was taken for a count brings its values along."""
+        StoredRows.add_features(self, names, in_hand)
+        moved = [name for name in names if name in self.bag.postings]
+        for name in moved:
+            column: Index = self.columns[name]
+            moments: Moments = self.moments[column]
+            slot: Index
+            for place, value in self.bag.take_word(name).T.tolist():
+                slot = int(place)
+                self.rows.table[column + 2, slot] = value
+                moments.add(value, self.rows.table[0, slot])
+        if moved:
+            self.moved()
+            self.hurry()
+
+
+@cython.cfunc
+def refuse_number(text: Any, role: Any) -> None:
+    if SPELLS_A_NUMBER(text):
+        raise NotANumberError(
+            f"{role} must be a number, not the text {text!r:.60}: convert it with float(), "
+            "or if it names a category, put a letter before it"
+        )
