@@ -45,8 +45,9 @@ def test_a_label_gives_the_classifier_of_the_rows(folder, table, estimator):
         estimator if isinstance(estimator, sk.KNNClassifier) else sk.BayesClassifier(estimator)
     )
     expected = expected.clone()
-    expected.learn_many(table[["flow", "heat"]], table.state)
-    row = {"flow": 6.5, "heat": 60.0}
+    text = ["device"] * (getattr(expected, "density", None) is None)
+    expected.learn_many(table[[*text, "flow", "heat"]], table.state)
+    row = {"flow": 6.5, "heat": 60.0, "device": "a"}
     assert model.predict_proba_one(row) == pytest.approx(expected.predict_proba_one(row))
 
 
