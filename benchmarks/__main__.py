@@ -12,7 +12,7 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"
 
 from benchmarks.sheet import print_sheet, run_rows  # noqa: E402
 
-PARTS = ["targets", "latency", "survey", "shapes", "classifiers", "accuracy", "soak"]
+PARTS = ["targets", "latency", "survey", "shapes", "classification", "accuracy", "soak"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(

@@ -40,7 +40,7 @@ def test_a_density_of_rows_is_one_model(whole, table):
 
 @pytest.mark.parametrize("estimator", [None, sk.Gaussian(), sk.KNNClassifier()])
 def test_a_label_gives_the_classifier_of_the_rows(folder, table, estimator):
-    model = sk.fit(folder, estimator, label="state", time="time", exclude="device")
+    model = sk.fit(folder, estimator, label="state", time="time")
     expected = (
         estimator if isinstance(estimator, sk.KNNClassifier) else sk.BayesClassifier(estimator)
     )
