@@ -6,7 +6,8 @@ from typing import Any
 from streamkde.feeds import Batch
 
 _ROWS_A_KEY = 200
-_MOST_CELLS_GATHERED = 1 << 22
+# About 100 MB, which only tens of thousands of keys reach. Their models take more.
+_MOST_CELLS_GATHERED = 12_000_000
 
 
 class Lesson:
@@ -45,10 +46,17 @@ def lessons(batches: Iterable[Batch], source: str) -> Iterator[tuple[Lesson, boo
     for batch in batches:
         is_enough = rows >= _ROWS_A_KEY * keys or cells >= _MOST_CELLS_GATHERED
         if held and (is_enough or batch.values.keys() != held[0].values.keys()):
-            yield Lesson(Batch.joined(held), source), False
-            held, rows, cells = [], 0, 0
+            yield Lesson(_emptied(held), source), False
+            rows = cells = 0
         held.append(batch)
         rows, cells = rows + len(batch), cells + batch.cells
         keys = max(keys, len(batch.keys.names) if batch.keys else 0)
     if held:
-        yield Lesson(Batch.joined(held), source), True
+        yield Lesson(_emptied(held), source), True
+
+
+def _emptied(held: list[Batch]) -> Batch:
+    """Its batches as one. They are let go before that is sorted, which copies it again."""
+    joined = Batch.joined(held)
+    held.clear()
+    return joined

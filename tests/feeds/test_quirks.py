@@ -148,3 +148,8 @@ def test_a_comma_before_a_closing_bracket_loses_no_row(text, read):
     records, log = read(text.encode(), by="at")
     assert [(r.key, r.values["x"]) for r in records] == [(",}", 1), ("b", 2)]
     assert log.tally.skipped == 0
+
+
+def test_a_row_of_units_may_have_only_dashes():
+    records, _ = from_file(b"time,pump,flow\n,,-\n2024-03-13,a,1.5\n2024-03-14,a,2\n", by="pump")
+    assert [(record.key, record.values["flow"]) for record in records] == [("a", 1.5), ("a", 2)]

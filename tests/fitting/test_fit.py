@@ -189,3 +189,22 @@ def test_many_keys_each_get_their_own_rows_in_order(tmp_path, monkeypatch, gathe
         assert type(models) is dict and list(models) == [f"k{key}" for key in range(1100)]
         means = [[own["a"].mean, own["b"].mean] for own in models.values()]
         np.testing.assert_allclose(means, values[-5:].mean(axis=0), atol=1e-12)
+
+
+@pytest.mark.parametrize("estimator", ["bayes", "KNNClassifier"])
+def test_words_and_truth_values_are_features_of_a_classifier(tmp_path, estimator):
+    rng = np.random.default_rng(0)
+    roads, loads = rng.choice(["wet", "dry", ""], 300), rng.random(300) < 0.5
+    late = np.where((roads == "wet") & loads, "yes", "no")
+    rows = (f"t{n},{roads[n]},{loads[n]},{late[n]}\n" for n in range(300))
+    (log := tmp_path / "trips.csv").write_text("trip,road,loaded,late\n" + "".join(rows))
+    result = run(log, "--label=late", "--estimator", estimator, "-o", tmp_path / "m")
+    assert "'trip' (identifiers)" in result.stdout
+    model = sk.load(tmp_path / "m")
+    for road, loaded in [("wet", True), ("wet", False), ("dry", True)]:
+        expected = "yes" if road == "wet" and loaded else "no"
+        assert model.predict_one({"road": road, "loaded": loaded}) == expected
+
+
+def test_a_classifier_of_densities_still_reads_only_numbers(whole):
+    assert sk.fit(whole, "gaussian", label="state").feature_names == ["flow", "heat"]

@@ -277,7 +277,9 @@ def _header_merit(
 
 def _is_unit_row(row: list[str], kinds: list[str], typed: dict[int, str]) -> bool:
     cells = [(row[index].strip(), kinds[index]) for index in typed if index < len(row)]
-    if not any(map(str.strip, row)):
+    # Dashes stand for "no unit", and where the stamp is missing too they are no readings.
+    is_dated = any(kind in TIMES for kind in typed.values())
+    if not any(map(str.strip, row)) or (is_dated and set(kinds) == {"missing"}):
         return True
     return not any(kind in _TYPED for kind in kinds) and any(
         kind == "text" and not _SPOILT_READING.fullmatch(cell) for cell, kind in cells
