@@ -1,4 +1,4 @@
-"""The code in the README, the manual and the docstrings runs as written, and prints what they show."""
+"""The code in the README, the manual and the docstrings runs, and prints what they show."""
 
 import ast
 import doctest
