@@ -16,7 +16,7 @@ def make_broker(tmp_path):
 
 @pytest.fixture
 def broker(make_broker):
-    with make_broker() as running:
+    with make_broker("allow_anonymous true\nset_tcp_nodelay true") as running:
         yield running
 
 

@@ -20,6 +20,7 @@ WATCH = [sys.executable, "-m", "streamkde", "watch"]
 PRELOADED = [
     "pyarrow.csv",
     "pyarrow.json",
+    "pytest",  # each child imports the main module again
     "streamkde.cli.watch",
     "streamkde.feeds.files.arrow",
     "streamkde.feeds.live.follow",

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import socket
 import time
 from contextlib import ExitStack
 from itertools import cycle
@@ -89,7 +90,22 @@ def test_a_followed_file_ends_with_exactly_the_uninterrupted_models(tmp_path, st
     assert not list(tmp_path.glob(".*.tmp"))
 
 
-def test_an_mqtt_feed_learns_every_message(tmp_path, start, broker):
+@pytest.fixture
+def publisher(broker):
+    """One connection for all the parts, as connecting anew takes longer than sending one."""
+    from paho.mqtt import client as paho
+
+    client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+    client.max_inflight_messages = 100
+    client.connect("127.0.0.1", broker.port)
+    client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    client.loop_start()
+    yield client
+    client.disconnect()
+    client.loop_stop()
+
+
+def test_an_mqtt_feed_learns_every_message(tmp_path, start, broker, publisher):
     checkpoint, each = tmp_path / "c.skde", 30
     total = 6 * KILLS * each
 
@@ -98,7 +114,8 @@ def test_an_mqtt_feed_learns_every_message(tmp_path, start, broker):
         return start(source, "--estimator=Categorical(window=1000000)")
 
     def send(part):
-        broker.publish(("plant/a", str(n)) for n in range(part * each, (part + 1) * each))
+        numbers = range(part * each, (part + 1) * each)
+        [publisher.publish("plant/a", str(n), qos=1) for n in numbers][-1].wait_for_publish(60)
         return (part + 1) * each
 
     def counts():
