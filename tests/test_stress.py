@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import itertools
 import json
 import math
+import pickle
 import random
 import signal
 import sys
@@ -91,6 +93,80 @@ def test_any_arguments(blank, thoroughness):
             raised += 1
     assert raised and model.clone()
     exercise(type(model).__new__(type(model)), 0)
+
+
+def unruly_rows(rng):
+    """Features of every sort that come and go, runs of one class, and a clock that slips."""
+    sorts = [
+        lambda y: rng.gauss(y, 1),
+        lambda y: rng.random() < 0.3 + 0.1 * y,
+        lambda y: rng.choice(["a", "b", "", None, f"k{y}"]),
+        lambda y: f"id{rng.random()}",
+        lambda y: rng.choice([1, 2, 3, None] + [0] * (rng.random() < 0.05)),
+        lambda y: rng.choice([math.nan, math.inf, -2, rng.random()]),
+        lambda y: rng.choice(NUMBERS),
+        lambda y: 1,
+    ]
+    classes, words = rng.choice([1, 2, 3, 12]), rng.choice([0, 0, 5, 500])
+    weights, stay = rng.choice([[1], [1, 0, 2, 0.5], [1e-50], [1e50]]), rng.choice([0, 0.9, 0.99])
+    y, t = 0, 1e9
+    while True:
+        shown = {j: rng.choice([1, 1, 0.9, 0.3]) for j in rng.sample(range(16), rng.randrange(7))}
+        for _ in range(rng.choice([5, 40, 200])):
+            y = y if rng.random() < stay else rng.randrange(classes)
+            x = {f"f{j}": sorts[j // 2](y) for j, share in shown.items() if rng.random() < share}
+            x |= {f"w{rng.randrange(words)}": rng.choice([1, 1, 2]) for _ in range(words and 3)}
+            if rng.random() < 0.02:
+                x[f"f{rng.randrange(16)}"] = rng.choice(["word", 2.5, "3", True])
+            t += rng.choice([1] * 200 + [0, 500, -500, 1e6])
+            stamp = t if rng.random() < 0.99 else rng.choice([0, 4e9])
+            yield x, (y if rng.random() < 0.98 else None), rng.choice(weights), stamp
+
+
+def accepts(method, *arguments):
+    """Only a value of the wrong sort for its feature may be refused."""
+    try:
+        method(*arguments)
+    except ValueError as error:
+        assert "feature" in str(error)
+        return False
+    return True
+
+
+@pytest.mark.parametrize("kind", [sk.BayesClassifier, sk.KNNClassifier])
+def test_a_classifier_depends_only_on_the_rows_that_it_took(kind, thoroughness, tmp_path):
+    """One is offered every row. Its twin gets those taken, between queries, saves and merges."""
+    windows = [{"window": window} for window in (1, 7, 60, "50s", None)]
+    memories = [{}, {}, {"half_life": 3}, {"half_life": "10s"}, *windows]
+    for seed in range(18 * thoroughness):
+        rng, blank = random.Random(seed), kind(**memories[seed % len(memories)])
+        plain, busy, source = blank.clone(), blank.clone(), unruly_rows(rng)
+        for step in rng.choices(["save", "pickle", "batch", "ask", "merge"], k=10):
+            offered = itertools.islice(source, rng.choice([1, 5, 30]))
+            rows = [row for row in offered if accepts(plain.learn_one, *row)]
+            if step == "save":
+                sk.save(busy, tmp_path / "model.skde")
+                busy = sk.load(tmp_path / "model.skde")
+            elif step == "pickle":
+                busy = pickle.loads(pickle.dumps(busy))
+            columns = map(list, zip(*rows, strict=True))
+            if not (step == "batch" and rows and accepts(busy.learn_many, *columns)):
+                for row in rows:
+                    if step == "ask":
+                        accepts(busy.debug_one, row[0])
+                    busy.learn_one(*row)
+            if step == "merge":
+                other = blank.clone()
+                for row in itertools.islice(unruly_rows(rng), 20):
+                    accepts(other.learn_one, *row)
+                if accepts(busy.merge, other):
+                    plain.merge(other)
+            for x, *_ in rows[-1:]:
+                if accepts(busy.predict_one, x):
+                    found = busy.predict_proba_one(x)
+                    expected = copy.deepcopy(plain).predict_proba_one(x)
+                    assert found == pytest.approx(expected, abs=1e-4), seed
+                    assert not found or sum(found.values()) == pytest.approx(1), seed
 
 
 @contextlib.contextmanager

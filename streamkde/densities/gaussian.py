@@ -57,6 +57,9 @@ class NormalEstimate(Estimate):
     def _reset_caches(self) -> None:
         self.per_sigma = 0.0
 
+    def maker(self) -> Any:
+        return NormalEstimate
+
     def export(self, window: Any) -> State:
         return super().export(window) | {"moments": export_moments([self.moments])}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import NAN
+from cython.cimports.libc.math import NAN, fabs, sqrt
 from river.proba.base import MultivariateContinuousDistribution
 
 from streamkde._core.base.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
@@ -15,15 +15,29 @@ from streamkde._core.base.exported import (
     require,
 )
 from streamkde._core.base.random_numbers import RandomNumbers
+from streamkde._core.base.vectors import add_up
 from streamkde._core.estimates.marginals import Marginals
+from streamkde._core.estimates.product import list_members
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.multivariate import Multivariate
 from streamkde._core.summaries.base import Summary
-from streamkde._core.summaries.covariance import Covariance
+from streamkde._core.summaries.covariance import Covariance, condition
 from streamkde._core.summaries.moments import Moments
 from streamkde._display.notebook import as_html
 from streamkde.densities.gaussian import Gaussian, NormalEstimate
+
+
+@cython.cfunc
+def is_within(block: Matrix, lines: Index, n: Index, limit: float) -> Flag:
+    beyond: float = 0.0
+    i: Index
+    j: Index
+    for j in range(lines):
+        line: Pointer = cython.address(block[j, n - 1]) + (1 - n)
+        for i in range(n):
+            beyond = beyond if fabs(line[i]) < limit else 1.0
+    return beyond == 0.0
 
 
 @cython.final
@@ -114,21 +128,47 @@ class CorrelatedNormals(Marginals):
         covariance.combine(self.group_weights[group], pairs, whole, apart, steps)
 
     @cython.cfunc
+    def join_whole(self, group: Index, products: Any, means: Matrix, weight: float) -> None:
+        """The same for rows with no gaps, which is quick if ours have none either."""
+        covariance: Covariance = self.covariances[group]
+        if not covariance.whole:
+            pairs = np.full_like(products, weight), np.zeros_like(products), products
+            self.join(group, pairs, True, np.asarray(means))
+            return
+        j: Index
+        for j in range(len(self.names)):
+            moments: Moments = self.normal(j, group).moments
+            self.first[j] = (means[0, j] - moments.mean) + (means[1, j] - moments.residue)
+        # They count as one row at their mean, and their own products about it.
+        covariance.add(self.first, self.second, weight, self.group_weights[group])
+        covariance.add_products(products)
+
+    @cython.cfunc
     def learn_block(self, block: Matrix, groups: IntVector, n: Index, coming: Index) -> Flag:
-        values = np.asarray(block)[: len(self.names), :n]
-        if len(self.labels) > n // 128 or not np.abs(values).max(initial=0.0) < 1e150:
+        size: Index = len(self.names)
+        if len(self.labels) > n // 16 or not is_within(block, size, n, 1e150):
             return False
+        work: Matrix = np.empty((size + 1, n))
+        means: Matrix = np.empty((3, size))
+        places = cython.cast(cython.p_int, cython.address(work[size, 0]))
         group: Index
+        i: Index
+        j: Index
         for group in range(len(self.labels)):
-            own = values.compress(np.asarray(groups) == group, axis=1)
-            if own.shape[1]:
-                first = own[:, 0].copy()
-                own -= first[:, None]
-                centre = own.mean(axis=1)
-                own -= centre[:, None]
-                products = own @ own.T
-                pairs = np.full_like(products, own.shape[1]), np.zeros_like(products), products
-                self.join(group, pairs, True, (first, centre, own.shape[1]))
+            members: Index = list_members(groups, n, group, cython.address(work[size, 0]))
+            for j in range(size if members else 0):
+                line: Pointer = cython.address(block[j, 0])
+                own: Pointer = cython.address(work[j, 0])
+                first: float = line[places[0]]
+                for i in range(members):
+                    own[i] = line[places[i]] - first
+                centre: float = add_up(own, members) / members
+                for i in range(members):
+                    own[i] -= centre
+                means[0, j], means[1, j], means[2, j] = first, centre, members
+            if members:
+                centred = np.asarray(work)[:size, :members]
+                self.join_whole(group, centred @ centred.T, means, members)
         return Marginals.learn_block(self, block, groups, n, coming)
 
     @cython.cfunc
@@ -200,8 +240,7 @@ class CorrelatedNormals(Marginals):
 
     @cython.cfunc
     def weigh_block(self, block: Matrix, n: Index, guarded: Flag, out: Matrix) -> Flag:
-        values = np.asarray(block)[: len(self.names), :n]
-        if n < 32 or not np.abs(values).max(initial=0.0) < 1e90:
+        if n < 32 or not is_within(block, len(self.names), n, 1e90):
             return False
         Marginals.weigh_block(self, block, n, guarded, out)
         np.asarray(self.row).fill(0.0)
@@ -217,9 +256,12 @@ class CorrelatedNormals(Marginals):
                     normal: NormalEstimate = self.normal(j, group)
                     mean: float = normal.moments.mean
                     residue: float = normal.moments.residue
+                    per_sigma: float = normal.per_sigma
+                    line: Pointer = cython.address(block[j, 0])
+                    own: Pointer = cython.address(scores[k, 0])
                     for i in range(n):
-                        z: float = (block[j, i] - mean - residue) * normal.per_sigma
-                        scores[k, i] = min(max(z, -1e100), 1e100)
+                        z: float = (line[i] - mean - residue) * per_sigma
+                        own[i] = min(max(z, -1e100), 1e100)
                 covariance.add_dependence(
                     cython.address(scores[0, 0]),
                     scores.shape[0] - 1,
@@ -256,20 +298,67 @@ class CorrelatedNormals(Marginals):
             drawn[self.names[self.varying[k]]] += z * self.normal(self.varying[k], 0).sigma()
         return drawn
 
-    def covariance(self) -> dict[Any, dict[Any, float]]:
-        if self.count == 0:
-            return {}
+    @cython.cfunc
+    def correlations(self, names: list[Any]) -> Any:
+        """Of a plain density. The features' sigmas are left in `second`."""
         covariance: Covariance = self.covariances[0]
-        weights, _, products = covariance.pairs(self.group_weights[0])
-        size: Index = len(self.names)
-        sigmas = np.array([self.normal(j, 0).sigma() for j in range(size)])
-        plain = np.array([self.normal(j, 0).moments.sd(self.cell(j, 0).total) for j in range(size)])
+        found = np.eye(len(names))
+        matrix: Matrix = found
+        j: Index
+        k: Index
+        for j in range(len(names)):
+            self.varying[j] = self.columns[names[j]]
+            normal: NormalEstimate = self.normal(self.varying[j], 0)
+            self.first[j], self.second[j] = normal.moments.sd(normal.total), normal.sigma()
+            for k in range(j):
+                product: float = covariance.mean_product(
+                    self.varying[j], self.varying[k], self.group_weights[0]
+                )
+                value: float = product / self.first[j] / self.first[k]
+                matrix[j, k] = matrix[k, j] = value if fabs(value) < 1e300 else 0.0
+        return found
+
+    def covariance(self) -> dict[Any, dict[Any, float]]:
+        shown = [self.names[j] for j in range(len(self.names)) if self.readings_of(j)]
+        if not shown:
+            return {}
+        matrix, sigmas = self.correlations(shown), np.array(self.second)[: len(shown)]
         with np.errstate(all="ignore"):
-            unbias = np.nan_to_num(sigmas / plain)
-            matrix = np.nan_to_num(products / weights) * np.outer(unbias, unbias)
-            np.fill_diagonal(matrix, sigmas**2)
-        shown = [j for j in range(size) if self.cell(j, 0).count]
-        return {self.names[a]: {self.names[b]: float(matrix[a, b]) for b in shown} for a in shown}
+            lines = np.where(matrix == 0, 0.0, matrix * np.outer(sigmas, sigmas)).tolist()
+        return {
+            a: dict(zip(shown, line, strict=True)) for a, line in zip(shown, lines, strict=True)
+        }
+
+    def rows_given(self, known: dict[Any, float], rest: list[Any]) -> Any:
+        """Two rows along each axis, which have just the others' conditional mean and covariance."""
+        n: Index = len(known)
+        size: Index = len(rest)
+        found = self.correlations([*known, *rest])
+        matrix: Matrix = found
+        j: Index
+        k: Index
+        for j in range(n + size):
+            self.first[j] = 0.0
+            if j < n and self.second[j] > 0.0:
+                self.first[j] = -self.normal(self.varying[j], 0).standardised(
+                    self.row[self.varying[j]]
+                )
+        condition(matrix, self.first, n)
+        if size > 1:
+            variances, axes = np.linalg.eigh(found[n:, n:])
+            found[n:, n:] = axes * np.sqrt(np.maximum(variances, 0))
+        else:
+            matrix[n, n] = sqrt(max(matrix[n, n], 0.0))
+        rows = np.empty((size, 2 * size))
+        table: Matrix = rows
+        for j in range(size):
+            sigma: float = self.second[n + j]
+            centre: float = self.normal(self.varying[n + j], 0).moments.mean
+            centre += sigma * self.first[n + j]
+            for k in range(size):
+                step: float = sigma * sqrt(size - 0.5) * matrix[n + j, n + k]
+                table[j, k], table[j, size + k] = centre + step, centre - step
+        return rows
 
 
 @cython.annotation_typing(False)
@@ -319,19 +408,8 @@ class MultivariateGaussian(Multivariate, MultivariateContinuousDistribution):
         return dict(rows.covariance())
 
     def _given(self, known: dict[Any, float], rest: list[Any]) -> Any:
-        names, n, mu = [*known, *rest], len(known), self.mu
-        covariance = self.covariance
-        matrix = np.array([[covariance[a][b] for b in names] for a in names])
-        sds = np.sqrt(np.diag(matrix))
-        sds[sds == 0] = 1.0
-        matrix = matrix / sds / sds[:, None]
-        slopes = matrix[n:, :n] @ np.linalg.pinv(matrix[:n, :n], hermitian=True)
-        scores = np.array([known[name] - mu[name] for name in known]) / sds[:n]
-        centre = [mu[name] for name in rest] + sds[n:] * (slopes @ scores)
-        variances, axes = np.linalg.eigh(matrix[n:, n:] - slopes @ matrix[:n, n:])
-        # Two rows along each axis have just this mean and covariance.
-        steps = (axes * np.sqrt(np.maximum(variances, 0) * (len(rest) - 0.5))).T * sds[n:]
-        table = centre + np.concatenate([steps, -steps])
+        rows: Any = self._rows
+        lines = rows.rows_given(known, rest)
         found: Any = (MultivariateGaussian if len(rest) > 1 else Gaussian)(seed=self.seed)
-        found.update_many(dict(zip(rest, table.T, strict=True)) if len(rest) > 1 else table)
+        found.update_many(dict(zip(rest, lines, strict=True)) if len(rest) > 1 else lines[0])
         return found

@@ -6,7 +6,7 @@ import cython
 from cython.cimports.libc.math import log, sqrt
 from river import base
 
-from streamkde._core.base.c_types import Flag, Index, Pointer
+from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer
 from streamkde._core.base.inputs import whole
 from streamkde._core.base.vectors import least
 from streamkde._core.estimates.mixed import MixedRows
@@ -38,12 +38,18 @@ class Votes(MixedRows):
         return 1.0
 
     @cython.cfunc
+    def weigh_block(self, block: Matrix, n: Index, guarded: Flag, out: Matrix) -> Flag:
+        """So many queries pay for a tree, even over few rows."""
+        if self.tree is None and min(n, self.count) >= 400:
+            self.full_scans += n
+        return False
+
+    @cython.cfunc
     def weigh(self, guarded: Flag) -> None:
         scan: Scan = self.aim()
         self.add_other_costs(scan)
         needed: float = min(self.k * self.neighbour(), self.total)
-        scan.run(scan.limit_holding(needed, -1))
-        scan.shortlist(needed, self.k)
+        scan.run_nearest(needed, self.k if scan.tree is None else self.count * needed / self.total)
         edge: float = min(scan.cost_holding(needed * (1.0 - TIE), -1), 1e300)
         costs: Pointer = scan.costs()
         weights: Pointer = scan.line(0)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamkde._core.base.frames import is_missing_label
 from streamkde._core.base.inputs import number
 from streamkde._core.base.times import seconds_array
-from streamkde._core.estimates.mixed import SPELLS_A_NUMBER
+from streamkde._core.estimates.sorts import SPELLS_A_NUMBER
 from streamkde.feeds import Account, Batch, Log, LogOptions, Record, Tally, read_log
 
 Floats = NDArray[np.float64]

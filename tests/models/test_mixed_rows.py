@@ -2,14 +2,16 @@
 
 import collections
 import copy
+import enum
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from river import feature_extraction, naive_bayes, preprocessing
+from river import compose, feature_extraction, naive_bayes, preprocessing
 from river import neighbors as river_neighbours
+from scipy import sparse
 from sklearn import neighbors
 
 import streamkde as sk
@@ -201,6 +203,57 @@ def test_a_skipped_reading_is_left_out(blank, sensor):
 
 
 @both
+def test_a_rating_with_blank_cells_is_a_measurement(blank, tmp_path):
+    """It is blank mostly for one class, which a row that lacks it must not be given."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=600)
+    stars = np.where(rng.random(600) < 0.1 + 0.7 * y, np.nan, rng.integers(1, 6, 600))
+    frame = pd.DataFrame({"a": rng.normal(size=600), "stars": stars})
+    model = blank.clone()
+    model.learn_many(frame, y)
+    assert model.sparse_features == []
+    unrated = model.predict_proba_many(frame.assign(stars=np.nan))
+    assert unrated[1].mean() == pytest.approx(0.5, abs=0.1)
+    sk.save(model, tmp_path / "model.skde")
+    assert taught(sk.load(tmp_path / "model.skde"), [({"a": 0}, 0)] * 200).sparse_features == []
+
+
+@both
+def test_words_stay_counts_beside_a_number_and_when_hashed(blank):
+    rng, rows = np.random.default_rng(0), texts(500, 200)
+    beside = feature_extraction.TFIDF(on="text") + compose.Select("share") | blank.clone()
+    taught(beside, [({"text": text, "share": rng.random()}, y) for text, y in rows])
+    assert "share" in beside[-1].current_scales and len(beside[-1].current_scales) < 10
+    hashed = preprocessing.FeatureHasher(seed=0) | blank.clone()
+    rows = [({"shop": f"s{2 * rng.integers(20) + y}"}, y) for _, y in rows]
+    assert progressive(taught(hashed, rows[:400]), rows[400:])[0] > 0.95
+
+
+@both
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda y: pd.DataFrame({"x": pd.Categorical(y.astype(str))}),
+        lambda y: pl.DataFrame({"x": y.astype(str)}, {"x": pl.Categorical}),
+        lambda y: pd.DataFrame({"x": pd.cut(y, 3)}),
+        lambda y: [{"x": member} for member in np.array(list(enum.Enum("Size", "S M L")))[y]],
+        lambda y: sparse.csr_array(np.eye(3)[y]),
+    ],
+)
+def test_other_ways_to_give_a_category(blank, column):
+    y, model = np.arange(60) % 3, blank.clone()
+    model.learn_many(table := column(y), y)
+    assert list(model.predict_many(table)) == list(y) and not model.current_scales
+    assert np.array(model.predict_proba_many(table)).argmax(axis=1).tolist() == list(y)
+
+
+def test_a_sparse_column_of_readings_keeps_its_zeros():
+    model = sk.KNNClassifier()
+    model.learn_many(pd.DataFrame({"x": pd.arrays.SparseArray([0, np.nan, 2] * 9)}), [0, 1, 2] * 9)
+    assert model.quantile(0) == {"x": 0}
+
+
+@both
 def test_a_count_that_is_ever_zero_is_a_measurement(blank):
     model = taught(
         blank.clone(), [({"a": 1.0}, 0)] * 3 + [({"a": 2.0, "n": 1}, 1), ({"a": 3, "n": 3}, 1)]
@@ -234,8 +287,22 @@ def test_merging_text_and_counts():
     merged.merge(taught(merged.clone(), rows[25:]))
     whole = taught(merged.clone(), rows)
     assert posteriors(merged, rows) == pytest.approx(posteriors(whole, rows))
-    with pytest.raises(ValueError, match="'coat' is text in only one"):
-        merged.merge(taught(merged.clone(), [({"coat": 1.5}, "cat")]))
+    for rows_of_other in ([({"coat": 1.5}, "elk")], [({"a": 2.5}, "elk"), ({"coat": 1}, "elk")]):
+        with pytest.raises(ValueError, match="'coat' is text in only one"):
+            merged.merge(taught(merged.clone(), rows_of_other))
+    assert (merged.classes, merged.n_samples) == (whole.classes, 60)
+
+
+@pytest.mark.parametrize("k", [1, 5, 100])
+@pytest.mark.parametrize("half_life", [None, 200])
+def test_a_large_batch_of_queries_finds_the_same_neighbours(k, half_life):
+    """It is answered through a tree. Rounded readings make ties."""
+    (X, y), weights = blobs(1300), np.random.default_rng(0).choice([0.5, 1, 3], 1300)
+    model = sk.KNNClassifier(k, half_life=half_life)
+    for part in (slice(1200), slice(1200, None)):
+        model.learn_many(X[part].round(1), y[part], weights[part])
+        singly = posteriors(pickled(model), [(dict(enumerate(x)), 0) for x in X[:500].round(1)])
+        assert model.predict_proba_many(X[:500].round(1)) == pytest.approx(singly)
 
 
 @pytest.mark.parametrize("k", [1, 7])
@@ -254,6 +321,7 @@ def test_weighted_votes_as_river_and_scikit_learn_give_them(k):
 def test_replay_covers_text_counts_and_weighted_votes():
     models = ["BayesClassifier", "KNNClassifier", "KNNClassifier(scale=False, weighted=True)"]
     rows = [(x | bag, y) for (x, y), (bag, _) in zip(pets(150), bags(150, words=40), strict=True)]
+    rows = [(x | {"coat": None} if i % 4 == 1 else x, y) for i, (x, y) in enumerate(rows)]
     result = replay(rows, models, checkpoints=4)
     assert result.converged and all("coat" in run.model.feature_names for run in result.runs)
     unweighted = Check(sk.KNNClassifier(), like=sk.KNNClassifier(weighted=True))

@@ -2,13 +2,40 @@
 
 from __future__ import annotations
 
+import itertools
+import sys
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+from river.utils import dataframe
 
 from streamkde._core.base.inputs import as_array, is_null, reading_array
+
+# Up to so many rows, one conversion of a frame costs less than one a column.
+MOST_CONVERTED_WHOLE = 50_000
+
+
+class CleanColumns(dict[Any, Any]):
+    """Columns of numbers in which no reading is missing or too large."""
+
+
+def _library_of(frame: Any) -> Any:
+    """pandas or polars, if it is their frame: narwhals takes longer than a small batch's work."""
+    for library in map(sys.modules.get, ("pandas", "polars")):
+        if library is not None and isinstance(frame, library.DataFrame):
+            return library
+    return None
+
+
+def _split(names: Any, array: Any) -> dict[Any, Any]:
+    clean = array.dtype.kind in "iub"
+    if array.dtype.kind == "f":
+        flat = array.ravel("K")
+        with np.errstate(all="ignore"):
+            clean = float(np.einsum("i,i", flat, flat)) < np.inf
+    return (CleanColumns if clean else dict)(zip(names, array.T, strict=True))
 
 
 def _values(series: Any) -> Any:
@@ -18,9 +45,21 @@ def _values(series: Any) -> Any:
     return np.fromiter(series.to_list(), object, len(series))
 
 
-def _all_numbers(frame: Any) -> bool:
-    """Polars would turn dates among numbers into numbers too."""
-    return all(dtype.is_numeric() or dtype == nw.Boolean for dtype in frame.schema.dtypes())
+def _numbers_of(frame: Any) -> dict[Any, Any] | None:
+    """The columns of a small pandas or polars frame, if all are numbers."""
+    library = _library_of(frame)
+    if library is None or not 0 < len(frame) <= MOST_CONVERTED_WHOLE:
+        return None
+    if library.__name__ == "pandas":
+        names = frame.columns.tolist()
+    elif all(dtype.is_numeric() or dtype == library.Boolean for dtype in frame.dtypes):
+        # Polars would turn dates among numbers into numbers too.
+        names = frame.columns
+    else:
+        return None
+    array = frame.to_numpy()
+    usable = array.dtype.kind in "fiub" and len(set(names)) == len(names)
+    return _split(names, array) if usable else None
 
 
 def by_position(columns: dict[Any, Any], known: list[Any]) -> dict[Any, Any]:
@@ -34,7 +73,7 @@ def by_position(columns: dict[Any, Any], known: list[Any]) -> dict[Any, Any]:
             f"the {len(given)} columns {given!r:.100} cannot be matched by position with the "
             f"{len(known)} features {known!r:.100}"
         )
-    return dict(zip(known, columns.values(), strict=True))
+    return type(columns)(zip(known, columns.values(), strict=True))
 
 
 def raw_columns(rows: Any, names: Any, numeric: bool) -> tuple[dict[Any, Any], int]:
@@ -42,17 +81,14 @@ def raw_columns(rows: Any, names: Any, numeric: bool) -> tuple[dict[Any, Any], i
 
     An array's columns take `names`, or else their numbers. `numeric` says that none is categorical.
     """
-    frame = nw.from_native(rows, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        # One conversion costs less than one a column, until it has much to copy.
-        if (
-            numeric
-            and 0 < len(frame) <= 50_000
-            and (frame.implementation.is_pandas() or _all_numbers(frame))
-            and (array := frame.to_numpy()).dtype.kind in "fiub"
-        ):
-            return dict(zip(frame.columns, array.T, strict=True)), len(frame)
-        return {series.name: _values(series) for series in frame.iter_columns()}, len(frame)
+    if type(rows) is CleanColumns and rows:
+        return rows, len(next(iter(rows.values())))
+    if numeric and (numbers := _numbers_of(rows)):
+        return numbers, len(rows)
+    if not isinstance(rows, np.ndarray | dict | list):
+        frame = nw.from_native(rows, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            return {series.name: _values(series) for series in frame.iter_columns()}, len(frame)
     if isinstance(rows, Mapping):
         columns = {name: as_array(values) for name, values in rows.items()}
         shapes = {column.shape for column in columns.values()}
@@ -68,13 +104,14 @@ def raw_columns(rows: Any, names: Any, numeric: bool) -> tuple[dict[Any, Any], i
     array = as_array(rows)
     if array.ndim != 2 or (names is not None and len(names) != array.shape[1]):
         raise ValueError(f"an array of rows cannot have the shape {array.shape}")
-    return dict(zip(names or range(array.shape[1]), array.T, strict=True)), len(array)
+    return _split(names or range(array.shape[1]), array), len(array)
 
 
 class LooseRows:
     """A batch as dicts. Those that it was given as, and sparse columns, stay sparse."""
 
     def __init__(self, rows: Any, known: list[Any]) -> None:
+        self.given = rows
         self.columns: dict[Any, Any] = {}
         self.dicts = _sparse_rows(rows)
         if self.dicts is None and isinstance(rows, Iterator | list | tuple):
@@ -93,7 +130,14 @@ class LooseRows:
         if wanted is None:
             return True
         same = not wanted or self.columns.keys() == set(wanted)
-        return same and all(np.isfinite(column).all() for column in self.columns.values())
+        clean = type(self.columns) is CleanColumns
+        return same and (clean or all(np.isfinite(c).all() for c in self.columns.values()))
+
+    def declared_categories(self) -> set[Any]:
+        """The columns whose type says that they are categories, even if they spell numbers."""
+        frame = nw.from_native(self.given, eager_only=True, pass_through=True)
+        schema = frame.schema if isinstance(frame, nw.DataFrame) else {}
+        return {name for name, dtype in schema.items() if dtype in (nw.Categorical, nw.Enum)}
 
     def __iter__(self) -> Iterator[Any]:
         if self.dicts is not None:
@@ -110,27 +154,54 @@ def _items(column: Any) -> Any:
     return list(column) if column.dtype.kind in "mM" else column.tolist()
 
 
-def _sparse_rows(frame: Any) -> list[dict[Any, Any]] | None:
-    """A pandas frame with sparse columns, such as river's encoders give, without their zeros."""
-    if not hasattr(frame, "iloc") or getattr(frame, "ndim", 0) != 2:
+def _sparse_rows(table: Any) -> list[dict[Any, Any]] | None:
+    """SciPy's sparse matrix, or a frame such as river's encoders give, less what it omits."""
+    if hasattr(table, "tocsr") and not hasattr(table, "iloc") and table.ndim == 2:
+        matrix = table.tocsr(copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        pairs = zip(matrix.indices.tolist(), matrix.data.tolist(), strict=True)
+        return [dict(itertools.islice(pairs, n)) for n in np.diff(matrix.indptr).tolist()]
+    if not hasattr(table, "iloc") or getattr(table, "ndim", 0) != 2:
         return None
-    sparse = [hasattr(dtype, "fill_value") for dtype in frame.dtypes]
+    fills = [getattr(dtype, "fill_value", 1) for dtype in table.dtypes.tolist()]
+    sparse = [is_missing_label(fill) or fill == 0 for fill in fills]
     if not any(sparse):
         return None
-    rows: list[dict[Any, Any]] = [{} for _ in range(len(frame))]
-    for is_sparse, (name, column) in zip(sparse, frame.items(), strict=True):
-        places = column.array.nonzero()[0] if is_sparse else np.arange(len(frame))
-        for place, value in zip(places.tolist(), column.array[places].tolist(), strict=True):
+    rows: list[dict[Any, Any]] = [{} for _ in range(len(table))]
+    for is_sparse, (name, column) in zip(sparse, table.items(), strict=True):
+        places = column.array.sp_index.indices.tolist() if is_sparse else range(len(table))
+        values = _items(column.array.sp_values) if is_sparse else column.tolist()
+        for place, value in zip(places, values, strict=True):
             rows[place][name] = value
     return rows
 
 
+def is_frame(rows: Any) -> bool:
+    return hasattr(rows, "columns")
+
+
+def frame_like(frame: Any, names: list[Any], lines: Any) -> Any:
+    """A frame of the same library, and with the same index, whose columns are these lines."""
+    library = _library_of(frame)
+    if library is None:
+        like = dataframe.into_frame(frame)
+        if not names:
+            return like.select([]).to_native()
+        return dataframe.to_native_frame(dict(zip(names, lines, strict=True)), like=like)
+    if library.__name__ == "pandas":
+        return library.DataFrame(lines.T, frame.index, names, copy=False)
+    return library.DataFrame(list(map(library.Series, map(str, names), lines)))
+
+
 def numeric_columns(columns: dict[Any, Any], categorical: Container[Any]) -> dict[Any, Any]:
     """The columns as checked readings, but for the categorical ones."""
-    return {
-        name: column if name in categorical else reading_array(column, f"feature {name!r}")[0]
+    checked = {
+        name: (column, False) if name in categorical else reading_array(column, f"feature {name!r}")
         for name, column in columns.items()
     }
+    kind = CleanColumns if all(whole for _, whole in checked.values()) else dict
+    return kind({name: column for name, (column, _) in checked.items()})
 
 
 def is_missing_label(label: Any) -> bool:
@@ -139,15 +210,15 @@ def is_missing_label(label: Any) -> bool:
 
 def label_codes(labels: Any, n: int) -> tuple[list[Any], Any]:
     """The distinct labels in order of appearance, and each row's place among them, or -1."""
-    series = nw.from_native(labels, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        is_whole = series.dtype.is_integer() or series.dtype == nw.Boolean
-        labels = series.to_numpy() if is_whole and not series.null_count() else series.to_list()
+    if as_list := getattr(labels, "to_list", None) or getattr(labels, "to_pylist", None):
+        # As an array, whole numbers with gaps would become floats.
+        array = labels.to_numpy() if hasattr(labels, "dtype") else np.asarray(labels)
+        labels = array if array.dtype.kind in "biuO" else as_list()
     elif not isinstance(labels, np.ndarray):
         labels = list(labels)
     if len(labels) != n or getattr(labels, "ndim", 1) != 1:
         raise ValueError(f"y needs one label for each of the {n} rows")
-    if isinstance(labels, np.ndarray) and n and labels.dtype.kind in "biu":
+    if isinstance(labels, np.ndarray) and n > 400 and labels.dtype.kind in "biu":
         low, high = int(labels.min()), int(labels.max())
         if high - low < 65536 and high < 2**62:
             # Small whole numbers index a table, with no object made for each row.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import cython
@@ -13,16 +12,19 @@ from streamkde._core.base.c_types import Flag, Index, IntVector
 from streamkde._core.base.exported import State, export_fields, floats, restore_amounts
 from streamkde._core.base.inputs import NotANumberError, reading
 from streamkde._core.base.vectors import widened
+from streamkde._core.estimates.sorts import (
+    SPELLS_A_NUMBER,
+    are_counts,
+    as_word,
+    can_be_count,
+    refuse_number,
+)
 from streamkde._core.estimates.stored import StoredRows
 from streamkde._core.summaries.bag import Bag
-from streamkde._core.summaries.counts import category_code
+from streamkde._core.summaries.counts import canonical_order, category_code
 from streamkde._core.summaries.moments import Moments
+from streamkde._core.summaries.row_summary import RowSummary
 
-SPELLS_A_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*").fullmatch
-# A feature whose values are all positive is a count, and 0 where it is absent, if they are all 1.
-# So it is if this share of the rows lacks it, and it is whole and small or the rows are text.
-OFTEN_ABSENT = cython.declare(cython.double, 0.4)
-LARGEST_MEAN_COUNT = cython.declare(cython.double, 8.0)
 TRUTHS = (bool, np.bool_)
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 SORTING = {"likeness_to_text": "likeness_to_text", "rows_until_review": "until_review"}
@@ -38,30 +40,34 @@ class MixedRows(StoredRows):
     likeness_to_text: float  # the share of recent rows that look like a text's
     until_review: Index
     row_is_like_text: Flag
-    vouched: set[Any]  # features that have several words in the batch in hand
+    vouched: set[Any]  # features that the batch in hand shows to be categories
+    skipped: set[Any]  # features that a row has named with no value, as no bag of words does
+    blanks: list[Any]  # those of the staged row
 
-    _transient = "counts row_is_like_text vouched"
+    _transient = "counts row_is_like_text vouched blanks"
 
     def __init__(self, scaled: Flag) -> None:
         self.is_text = np.zeros(1, np.intc)
-        self.bag = Bag()
+        self.bag, self.skipped = Bag(), set()
         super().__init__(scaled)
         self.answers_for_all = True
 
     def _reset_caches(self) -> None:
         super()._reset_caches()
-        self.counts, self.vouched = {}, set()
+        self.counts, self.vouched, self.blanks = {}, set(), []
         self.interprets_all = bool(np.any(self.is_text))
 
     def export(self, window: Any) -> State:
         text = np.array(self.is_text, float)[: len(self.names)]
-        return super().export(window) | {"text": text} | export_fields(self, SORTING)
+        sorts = {"text": text, "skipped": canonical_order(self.skipped)}
+        return super().export(window) | sorts | export_fields(self, SORTING)
 
     def restore(self, state: State) -> None:
         super().restore(state)
         if "text" in state:
             self.is_text = np.append(floats(state["text"], len(self.names)) > 0, 0).astype(np.intc)
             self.interprets_all = bool(np.any(self.is_text))
+            self.skipped = set(state["skipped"])
             restore_amounts(self, SORTING, state)
 
     def export_window(self, handles: Any) -> State:
@@ -77,6 +83,10 @@ class MixedRows(StoredRows):
     def known_features(self) -> list[Any]:
         return [*self.names, *self.bag.postings]
 
+    @cython.cfunc
+    def knows(self, name: Any) -> Flag:
+        return name in self.columns or name in self.bag.postings
+
     # Reading a row.
 
     @cython.cfunc
@@ -84,6 +94,8 @@ class MixedRows(StoredRows):
         before: dict[Any, float] = self.counts
         if before:
             self.counts = {}
+        if self.blanks:
+            self.blanks = []
         present: Index = StoredRows.read(self, x, learning)
         if (before or self.counts) and (before is self.counts or before != self.counts):
             self.answered = 0
@@ -93,7 +105,7 @@ class MixedRows(StoredRows):
 
     @cython.cfunc
     def takes_apart(self, name: Any, value: Any, learning: Flag) -> Flag:
-        if self.count == 0 or isinstance(value, (str, tuple)):
+        if self.count == 0 or isinstance(as_word(value), (str, tuple)):
             if name in self.bag.postings and not self.restaging:
                 reading(value, f"feature {name!r}")
             return not learning
@@ -103,7 +115,7 @@ class MixedRows(StoredRows):
             count = value
         elif learning or known or isinstance(value, NUMBERS):
             count = reading(value, f"feature {name!r}")
-        if 1e-100 < count < 1e100 and (known or self.is_count([count], self.count + 1)):
+        if can_be_count(count) and (known or self.is_count(name, [count], self.count + 1)):
             self.counts[name] = count
             return True
         return not learning
@@ -113,6 +125,7 @@ class MixedRows(StoredRows):
         held: Flag = column >= 0 and self.readings_of(column) > 0
         has_words: Flag = held and self.is_text[column] > 0
         role = f"feature {name!r}" if column < 0 else self.roles[column]
+        value = as_word(value)
         is_word: Flag = True
         code: float = NAN
         if self.restaging and type(value) is tuple and (has_words or not held):
@@ -128,6 +141,8 @@ class MixedRows(StoredRows):
             code, is_word = reading(value, role), False
             if has_words and code == code:
                 raise NotANumberError(f"{role} has been text, and cannot be the number {value!r}")
+        if learning and code != code and self.knows(name):
+            self.blanks.append(name)
         if learning and column >= 0 and code == code and self.is_text[column] != is_word:
             self.rename(column)
             self.is_text[column] = is_word
@@ -135,13 +150,14 @@ class MixedRows(StoredRows):
         return code
 
     @cython.cfunc
-    def check_rows(self, rows: Any) -> None:
+    def check_rows(self, rows: Any, categories: Any) -> None:
         """Refuse now what learning these dicts would refuse part of the way through."""
         words: dict[Any, list[str]] = {}  # up to two of each feature's
         numbers: dict[Any, Any] = {}
         spelled: dict[Any, str] = {}
         for row in rows:
-            for name, value in row.items():
+            for name, given in row.items():
+                value = as_word(given)
                 if not isinstance(value, str):
                     if not (type(value) is float and fabs(value) < 1e300):
                         number: float = reading(value, f"feature {name!r}")
@@ -152,7 +168,7 @@ class MixedRows(StoredRows):
                     spelled[name] = value
                 elif len(found := words.setdefault(name, [])) < 2 and value not in found:
                     found += [value] if value.strip() else []
-        self.vouched = {name for name in words if len(words[name]) > 1}
+        self.vouched = categories | {name for name in words if len(words[name]) > 1}
         first = {name: found[0] if found else "" for name, found in words.items()}
         for name, value in [*numbers.items(), *spelled.items(), *first.items()]:
             self.interpret(name, value, self.columns.get(name, -1), False)
@@ -181,13 +197,21 @@ class MixedRows(StoredRows):
         return [values | (self.counts if x < 0.0 else self.bag.rows.get(int(x), {})), label]
 
     @cython.cfunc
-    def take_history(self, other: Any) -> None:
-        theirs: MixedRows = other
-        for name, column in theirs.columns.items():
-            mine: Index = self.columns[name]
-            both: Flag = self.readings_of(mine) > 0 and theirs.readings_of(column) > 0
-            if both and self.is_text[mine] != theirs.is_text[column]:
+    def take_names(self, other: RowSummary) -> None:
+        theirs: MixedRows = cython.cast(MixedRows, other, typecheck=True)
+        sorts, their_sorts = self.sorts(), theirs.sorts()
+        for name, is_text in their_sorts.items():
+            if sorts.get(name, is_text) != is_text:
                 raise ValueError(f"cannot merge: feature {name!r} is text in only one")
+        StoredRows.take_names(self, other)
+        self.skipped |= theirs.skipped
+
+    @cython.cfunc
+    def sorts(self) -> dict[Any, bool]:
+        """Whether each remembered feature is text."""
+        held = [j for j in range(len(self.names)) if self.readings_of(j)]
+        counted = dict.fromkeys(self.bag.postings, False)
+        return counted | {self.names[j]: self.is_text[j] > 0 for j in held}
 
     # Keeping rows.
 
@@ -195,6 +219,8 @@ class MixedRows(StoredRows):
     def keep(self, x: float) -> float:
         slot: float = StoredRows.keep(self, x)
         self.bag.put(cython.cast(cython.Py_ssize_t, slot), self.counts)
+        if self.blanks:
+            self.skipped.update(self.blanks)
         step: float = self.row_is_like_text - self.likeness_to_text
         self.likeness_to_text += step / min(self.count + 1.0, 32.0)
         if self.likeness_to_text < 1e-9:
@@ -206,7 +232,9 @@ class MixedRows(StoredRows):
     def release(self, handle: float) -> None:
         slot: Index = cython.cast(cython.Py_ssize_t, handle)
         if self.bag.rows:
-            self.bag.take_row(slot)
+            for word in self.bag.take_row(slot) or ():
+                if self.skipped and word not in self.bag.postings:
+                    self.skipped.discard(word)
         StoredRows.release(self, handle)
 
     @cython.cfunc
@@ -219,6 +247,8 @@ class MixedRows(StoredRows):
     def rename(self, column: Index) -> None:
         StoredRows.rename(self, column)
         self.is_text[column] = False
+        if self.skipped:
+            self.skipped = {name for name in self.skipped if self.knows(name)}
 
     @cython.cfunc
     def is_measured(self, column: Index) -> Flag:
@@ -228,39 +258,30 @@ class MixedRows(StoredRows):
 
     @cython.cfunc
     def is_like_text(self) -> Flag:
-        """Whether the staged row has length 1, as TF-IDF gives, or adds to a large vocabulary."""
+        """Whether the staged row has parts of length 1, as from TF-IDF, or a growing vocabulary."""
         squares: float = 0.0
+        steady: float = 0.0  # of features that every row has, which may be words or not
         value: float
         new: Flag = False
         present: Index = len(self.counts)
         j: Index
         for j in range(len(self.names)):
             value = self.row[j]
-            squares += value * value if 0.0 < value < 1.0 else 0.0
+            held: Index = self.readings_of(j)
+            if 0.0 < value < 1.0:
+                squares += value * value
+                steady += value * value * (held == self.count)
             present += value == value
-            new |= value > 0.0 and self.readings_of(j) == 0
+            new |= value > 0.0 and held == 0
         for name, value in self.counts.items():
-            squares += value * value if value < 1.0 else 0.0
+            squares += value * value if 0.0 < value < 1.0 else 0.0
             new |= name not in self.bag.postings
         known: Index = len(self.names) + len(self.bag.postings)
-        return fabs(squares - 1.0) < 1e-9 or (new and known >= 4 * present)
+        return is_tally(squares) or is_tally(squares - steady) or (new and known >= 4 * present)
 
     @cython.cfunc
-    def is_count(self, values: list[float], rows: Index) -> Flag:
-        """Whether a feature with these values among so many rows is 0 where it is absent."""
-        n: Index = len(values)
-        total: float = 0.0
-        whole: Flag = True
-        value: float
-        for value in values:
-            if not 1e-100 < value < 1e100:
-                return False
-            total += value
-            whole &= value == floor(value)
-        if whole and total == n:
-            return 0 < n < rows
-        small: Flag = whole and total <= LARGEST_MEAN_COUNT * n
-        return rows - n >= OFTEN_ABSENT * rows and (small or self.likeness_to_text > 0.5)
+    def is_count(self, name: Any, values: list[float], rows: Index) -> Flag:
+        return are_counts(values, rows, self.likeness_to_text > 0.5, name in self.skipped)
 
     @cython.cfunc
     def has_settings(self) -> Flag:
@@ -285,17 +306,15 @@ class MixedRows(StoredRows):
             table = self.rows.array()
             slots = np.flatnonzero((table[0] > 0) & ~np.isnan(table[j + 2]))
             values = table[j + 2, slots].tolist()
-            if not self.is_count(values, self.count):
+            if not self.is_count(self.names[j], values, self.count):
                 kept.append(j)
                 continue
             for slot, value in zip(slots.tolist(), values, strict=True):
                 self.bag.put(slot, {self.names[j]: value})
         if len(kept) < len(self.names):
             self.keep_columns(kept)
-        words = self.bag.postings
-        measured = [
-            word for word in words if not self.is_count(self.bag.counts_of(word), self.count)
-        ]
+        bag: Bag = self.bag
+        measured = [w for w in bag.postings if not self.is_count(w, bag.counts_of(w), self.count)]
         if measured := measured[: self.most_features - len(self.names)]:
             self.add_features(measured, None)
 
@@ -332,9 +351,7 @@ class MixedRows(StoredRows):
 
 
 @cython.cfunc
-def refuse_number(text: Any, role: Any) -> None:
-    if SPELLS_A_NUMBER(text):
-        raise NotANumberError(
-            f"{role} must be a number, not the text {text!r:.60}: convert it with float(), "
-            "or if it names a category, put a letter before it"
-        )
+@cython.inline
+def is_tally(value: float) -> Flag:
+    """Whether it is 1, 2, 3 and so on, but for rounding."""
+    return value > 0.5 and fabs(value - floor(value + 0.5)) < 1e-9

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 from typing import Any
 
 import cython
@@ -22,6 +21,18 @@ from streamkde._core.summaries.row_summary import RowSummary
 
 # Stands in for the logarithm of 0 where classes are compared: the fewest zeros win.
 LOG_ZERO = cython.declare(cython.double, -700.0)
+
+
+@cython.cfunc
+def list_members(groups: IntVector, n: Index, group: Index, out: Pointer) -> Index:
+    """Write the places of a class's rows, as C ints, and count them."""
+    places = cython.cast(cython.p_int, out)
+    members: Index = 0
+    i: Index
+    for i in range(n):
+        places[members] = i
+        members += groups[i] == group
+    return members
 
 
 @cython.cclass
@@ -113,15 +124,14 @@ class Product(RowSummary):
             self.cells.append([])
             self.pooled.append(None)
             self.rename(len(self.cells) - 1)
-        blanks: dict[Summary, bytes] = {}
+        makers: dict[Summary, Any] = {}
         cells: list[Summary]
         for name, cells in zip(self.names, self.cells, strict=True):
             template: Summary = self.template(name)
             while len(cells) < len(self.labels):
-                # Several times quicker than `deepcopy`.
-                if template not in blanks:
-                    blanks[template] = pickle.dumps(template)
-                cells.append(pickle.loads(blanks[template]))
+                if template not in makers:
+                    makers[template] = template.maker()
+                cells.append(makers[template]())
 
     @cython.cfunc
     @cython.inline
@@ -215,16 +225,15 @@ class Product(RowSummary):
         i: Index
         j: Index
         for group in range(len(self.labels)):
-            places = cython.cast(cython.p_int, work.row(0, n))
-            members: Index = 0
-            for i in range(n):
-                places[members] = i
-                members += groups[i] == group
+            places: Pointer = work.row(0, n)
+            members: Index = list_members(groups, n, group, places)
+            slots = cython.cast(cython.p_int, places)
             values: Pointer = work.row(1, n)
             for j in range(len(self.names) if members else 0):
                 held: Index = 0
+                line: Pointer = cython.address(block[j, n - 1]) + (1 - n)
                 for i in range(members):
-                    x: float = block[j, places[i]]
+                    x: float = line[slots[i]]
                     values[held] = x
                     held += x == x
                 self.estimate(j, group).learn_many(values, held)

@@ -375,13 +375,11 @@ class StoredRows(RowSummary):
     @cython.cfunc
     def attach_tree(self, scan: Scan) -> None:
         scan.tree = None
-        if self.rows.size < FEWEST_FOR_TREE or scan.rows is not self.searched():
-            return
-        if not 0 < scan.size <= MOST_TREE_FEATURES:
+        if not 0 < scan.size <= MOST_TREE_FEATURES or scan.rows is not self.searched():
             return
         if self.tree is None:
             # A tree costs about as much as this many scans: build it once they have been spent.
-            self.full_scans += 1
+            self.full_scans += self.rows.size >= FEWEST_FOR_TREE
             if self.full_scans < 32:
                 return
             factors = np.zeros(self.width())

@@ -10,7 +10,7 @@ from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import NAN
 
 from streamkde._core.base.c_types import Flag, Index, Input, IntVector, Matrix
-from streamkde._core.base.frames import by_position, numeric_columns, raw_columns
+from streamkde._core.base.frames import CleanColumns, by_position, numeric_columns, raw_columns
 from streamkde._core.base.hints import Number
 from streamkde._core.base.inputs import number, weight, weight_array
 from streamkde._core.learners.learner import Learner
@@ -31,11 +31,13 @@ class RowBatch:
     given: list[Any]  # the names that the columns came with
     columns: dict[Any, Any]
     categories: dict[Any, list[Any]]
+    is_clean: Flag  # all are numbers, and none is missing
     block: Matrix
 
     def __init__(self, summary: RowSummary, rows: Any, order: Any, learning: Flag) -> None:
         columns, self.size = raw_columns(rows, order, summary.categories is None)
         self.given, columns = list(columns), by_position(columns, summary.arrival)
+        self.is_clean = type(columns) is CleanColumns and summary.categories is None
         if not learning:
             columns = {name: columns[name] for name in columns if name in summary.columns}
         self.categories = {
@@ -43,7 +45,10 @@ class RowBatch:
             for name in columns
             if summary.is_categorical(name)
         }
-        self.columns = numeric_columns(columns, self.categories)
+        if not self.is_clean:
+            columns = numeric_columns(columns, self.categories)
+            self.is_clean = type(columns) is CleanColumns and summary.categories is None
+        self.columns = dict(columns)
         for name, values in self.categories.items():
             self.columns[name] = np.array(
                 [NAN if v is None else category_code(v) for v in values], float
@@ -53,7 +58,11 @@ class RowBatch:
     def stride(self, summary: RowSummary) -> Index:
         lines: Index = len(summary.names) + len(summary.labels) + 1
         stride: Index = min(max(BLOCK_VALUES // lines, 64), max(self.size, 1))
-        self.block = np.full((len(summary.names) + 1, stride), NAN)
+        self.block = np.empty((len(summary.names) + 1, stride))
+        j: Index
+        for j in range(len(summary.names) + 1):
+            if j == len(summary.names) or summary.names[j] not in self.columns:
+                self.block[j, :] = NAN
         return stride
 
     @cython.cfunc
@@ -149,8 +158,26 @@ class RowLearner(Learner):
         times = self._times(t, np.ones(batch.size, bool)) if self._memory.timed else None
         usable = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
         missing: Index = int(np.count_nonzero(codes < 0))
-        empty = np.full(batch.size, bool(needs_values))
         new = []
+        if batch.is_clean and batch.columns:
+            new = [name for name in batch.columns if name not in rows.columns]
+            new = new if usable.any() else []
+        else:
+            missing += self._note_gaps(batch, usable, needs_values, new)
+        rows.check_features(new)
+        rows.check_labels(labels)
+        if new:
+            rows.add_features(new, batch.columns)
+        self._memory.n_missing += missing
+        codes = codes if usable.all() else np.where(usable, codes, -1)
+        self._learn_blocks(batch, labels, codes.astype(np.intc, copy=False), weights, times)
+
+    @cython.cfunc
+    def _note_gaps(self, batch: RowBatch, usable: Any, needs_values: Flag, new: list[Any]) -> Index:
+        """Count the missing values, list the `new` features, and take empty rows from `usable`."""
+        rows: RowSummary = self._rows
+        missing: Index = 0
+        empty = np.full(batch.size, bool(needs_values))
         for name, values in batch.columns.items():
             shown = (values == values) & usable
             held: Index = int(np.count_nonzero(shown))
@@ -162,13 +189,7 @@ class RowLearner(Learner):
                 rows.accept(name, values[shown].min())
                 rows.accept(name, values[shown].max())
         usable &= ~empty
-        rows.check_features(new)
-        rows.check_labels(labels)
-        if new:
-            rows.add_features(new, batch.columns)
-        self._memory.n_missing += missing
-        codes = np.where(usable, codes, -1).astype(np.intc, copy=False)
-        self._learn_blocks(batch, labels, codes, weights, times)
+        return missing
 
     @cython.cfunc
     def _learn_blocks(
@@ -180,12 +201,19 @@ class RowLearner(Learner):
         plain: Flag = weight_values is None and not self._memory.forgets
         plain &= self._memory.recent is None and not self._observes()
         unbroken: Flag = False
-        if plain:
-            used = np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
-            groups = [rows.group_of(y) if n else -1 for y, n in zip(labels, used, strict=True)]
-            unbroken = used.sum() == batch.size
-            group_codes = np.array([*groups, -1], np.intc)[codes]
         places: IntVector = codes
+        group_codes: IntVector = np.empty(batch.size if plain else 0, np.intc)
+        i: Index
+        if plain:
+            groups: IntVector = np.full(len(labels) + 1, -1, np.intc)  # after that of no label
+            for i in range(batch.size):
+                groups[places[i] + 1] = 0
+            unbroken, groups[0] = groups[0] < 0, -1
+            for i in range(len(labels)):
+                groups[i + 1] = rows.group_of(labels[i]) if groups[i + 1] == 0 else -1
+            for i in range(batch.size):
+                group_codes[i] = groups[places[i] + 1]
+        lined_up = np.asarray(group_codes)
         features = [name for name in batch.columns if name in rows.columns]
         start: Index = 0
         batch.stride(rows)
@@ -193,12 +221,11 @@ class RowLearner(Learner):
             n: Index = batch.load(rows, start)
             PyErr_CheckSignals()
             if plain and rows.learn_block(
-                batch.block, group_codes[start : start + n], n, (batch.size - start - n) * unbroken
+                batch.block, lined_up[start : start + n], n, (batch.size - start - n) * unbroken
             ):
                 start += n
                 continue
             jumps: Index = self.n_clock_jumps
-            i: Index
             for i in range(start, start + n):
                 now: float = NAN if time_values is None else times[i]
                 if places[i] < 0:

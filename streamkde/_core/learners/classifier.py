@@ -10,7 +10,13 @@ import numpy as np
 from river.utils import dataframe
 
 from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer, Vector
-from streamkde._core.base.frames import LooseRows, is_missing_label, label_codes
+from streamkde._core.base.frames import (
+    LooseRows,
+    frame_like,
+    is_frame,
+    is_missing_label,
+    label_codes,
+)
 from streamkde._core.base.hints import Features, Floats, Frame, Number, Table, Time, Times, Weights
 from streamkde._core.base.inputs import weight_array
 from streamkde._core.base.vectors import Scratch, decay
@@ -170,7 +176,7 @@ class Classifier(FeatureLearner):
         times = self._times(t, np.ones(batch.size, bool))
         rows.check_labels(labels)
         try:
-            rows.check_rows(batch)
+            rows.check_rows(batch, batch.declared_categories())
             i: Index
             for i, (x, code) in enumerate(zip(batch, codes.tolist(), strict=True)):
                 amount = 1.0 if weights is None else weights[i]
@@ -186,17 +192,20 @@ class Classifier(FeatureLearner):
         given = self._batch(X, False)
         if not isinstance(given, RowBatch):
             each = [list(Classifier.predict_proba_one(self, x).values()) for x in given]
-            return np.array(each).reshape(given.size, len(rows.labels)).T
+            return np.array(each).reshape(given.size, len(rows.labels)).T.copy()
         batch: RowBatch = given
         answers = np.empty((len(rows.labels), batch.size))
         out: Matrix = np.zeros((len(rows.labels), batch.stride(rows)))
+        lines = np.asarray(out)
+        rank: Index
         start: Index = 0
         while start < batch.size and rows.labels:
             n: Index = min(out.shape[1], batch.size - start)
             if rows.count:
                 batch.weigh(rows, start, True, out)
             self._normalise(out, n)
-            answers[:, start : start + n] = np.asarray(out)[np.asarray(rows.ranking), :n]
+            for rank in range(len(rows.labels)):
+                answers[rank, start : start + n] = lines[rows.ranking[rank], :n]
             start += n
         return answers
 
@@ -220,17 +229,9 @@ class Classifier(FeatureLearner):
     @overload
     def predict_proba_many(self, X: IntoDataFrameT) -> IntoDataFrameT: ...
     def predict_proba_many(self, X: Any) -> Any:
-        """A frame of the same kind as `X`, with a column of probabilities for each class."""
-        if isinstance(X, np.ndarray):
-            return self._posteriors(X).T
-        frame = dataframe.into_frame(X)
+        """A frame like `X`, or else an array, with a column of probabilities for each class."""
         posteriors = self._posteriors(X)
-        if self.classes and len(frame) <= 50_000:
-            return dataframe.to_native_frame(posteriors.T, like=frame, columns=self.classes)
-        columns = dict(zip(self.classes, posteriors, strict=True))
-        if not columns:
-            return X.iloc[:, :0] if hasattr(X, "iloc") else frame.select([]).to_native()
-        return dataframe.to_native_frame(columns, like=frame)
+        return frame_like(X, self.classes, posteriors) if is_frame(X) else posteriors.T
 
     @overload
     def predict_many(self, X: NDArray[Any]) -> NDArray[Any]: ...
@@ -242,8 +243,9 @@ class Classifier(FeatureLearner):
         kinds = {type(label) for label in labels}
         numeric = len(kinds) == 1 and isinstance(labels[0], (int, float, np.number, np.bool_))
         choices = np.array(labels) if numeric else np.fromiter(labels or [None], object)
-        predicted = choices[self._posteriors(X).argmax(axis=0) if labels else np.zeros(len(X), int)]
-        if isinstance(X, np.ndarray):
+        posteriors = self._posteriors(X)
+        predicted = choices[posteriors.argmax(0) if labels else np.zeros(posteriors.shape[1], int)]
+        if not is_frame(X):
             return predicted
         like = dataframe.into_frame(X)
         return dataframe.to_native_series(

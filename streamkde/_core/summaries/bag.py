@@ -7,7 +7,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.cpython.bytearray import PyByteArray_AS_STRING, PyByteArray_Resize
-from cython.cimports.libc.math import log, sqrt
+from cython.cimports.libc.math import fabs, log, sqrt
 from cython.cimports.libc.string import memset
 
 from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer
@@ -61,7 +61,8 @@ class Bag(Stateful):
     def restore(self, state: State, slots: list[int]) -> None:
         words, lengths = state["words"], floats(state["lengths"], len(slots))
         places, counts = floats([state["places"], state["counts"]], 2, int(lengths.sum()))
-        require(((counts > 0) & (counts < 1e100) & (places >= 0)).all(), "a word's count")
+        require(((counts != 0) & (abs(counts) < 1e100)).all(), "a word's count")
+        require(min(places.min(initial=0), lengths.min(initial=0)) >= 0, "a word's place")
         pairs = zip([words[int(place)] for place in places.tolist()], counts.tolist(), strict=True)
         for slot, length in zip(slots, lengths.tolist(), strict=True):
             self.put(slot, dict([next(pairs) for _ in range(int(length))]))
@@ -90,7 +91,7 @@ class Bag(Stateful):
         squares: float = 0.0
         count: float
         for count in self.rows.get(slot, {}).values():
-            total += count
+            total += fabs(count)
             squares += count * count
         self.sizes[TOTAL, slot], self.sizes[SQUARES, slot] = total, squares
         self.sizes[PER_LENGTH, slot] = 1.0 / sqrt(squares) if squares else 0.0
@@ -194,7 +195,7 @@ class Bag(Stateful):
         for i in range(0, len(posting) >> 3, 2):
             slot: Index = cython.cast(cython.Py_ssize_t, pairs[i])
             group: Index = cython.cast(cython.Py_ssize_t, table[1, slot])
-            out[line, group] += table[0, slot] * pairs[i + 1]
+            out[line, group] += table[0, slot] * fabs(pairs[i + 1])
         return True
 
     @cython.cfunc

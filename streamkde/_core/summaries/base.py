@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import pickle
 from typing import Any
 
 import cython
@@ -131,6 +133,10 @@ class Summary(Stateful):
     @cython.cfunc
     def allow_removal(self) -> None:
         self.removable = True
+
+    def maker(self) -> Any:
+        """For an empty one: a function that makes more, several times quicker than `deepcopy`."""
+        return functools.partial(pickle.loads, pickle.dumps(self))
 
     def export(self, window: Any) -> State:
         """What was learned, as plain values. `window` has the numbers still in one, if any."""

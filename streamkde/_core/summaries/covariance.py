@@ -17,7 +17,28 @@ from streamkde._core.base.state import Stateful
 
 
 def _padded(matrix: Any, size: int) -> Any:
-    return np.pad(np.asarray(matrix), (0, size - matrix.shape[0]))
+    padded = np.zeros((size, size))
+    padded[: matrix.shape[0], : matrix.shape[0]] = matrix
+    return padded
+
+
+@cython.cfunc
+def condition(correlations: Matrix, means: Vector, n: Index) -> None:
+    """Give a normal law its first n features, in place. Its means are less the values given.
+
+    With a trace of noise in those, features that repeat one another share their say.
+    """
+    size: Index = correlations.shape[0]
+    i: Index
+    j: Index
+    k: Index
+    for k in range(n):
+        variance: float = correlations[k, k] + 1e-13
+        for j in range(k + 1, size if variance else 0):
+            slope: float = correlations[j, k] / variance
+            means[j] -= slope * means[k] if slope else 0.0
+            for i in range(k + 1, size):
+                correlations[j, i] -= slope * correlations[k, i]
 
 
 @cython.final
@@ -46,7 +67,7 @@ class Covariance(Stateful):
         self.wipe(0)
 
     def _reset_caches(self) -> None:
-        self.factor = np.zeros_like(self.products)
+        self.factor = np.zeros((self.products.shape[0], self.products.shape[0]))
         self.factored = np.zeros(self.products.shape[0], np.intc)
         self.n_factored = -1
 
@@ -131,6 +152,22 @@ class Covariance(Stateful):
                     self.offsets[j, k] = self.offsets[k, j] = 0.0
 
     @cython.cfunc
+    def add_products(self, products: Matrix) -> None:
+        j: Index
+        k: Index
+        for j in range(products.shape[0]):
+            for k in range(j):
+                self.products[j, k] += products[j, k]
+
+    @cython.cfunc
+    @cython.inline
+    def mean_product(self, a: Index, b: Index, weight: float) -> float:
+        """Of two features, where whole rows have this weight."""
+        a, b = max(a, b), min(a, b)
+        held: float = weight if self.whole else self.weights[a, b]
+        return self.products[a, b] / held if held > 0.0 else 0.0
+
+    @cython.cfunc
     def rescale(self, factor: float) -> None:
         self.n_factored = -1
         products = np.asarray(self.products)
@@ -193,10 +230,8 @@ class Covariance(Stateful):
         for j in range(n):
             left: float = 1.0
             for k in range(j):
-                a: Index = self.factored[j]
-                b: Index = self.factored[k]
-                held: float = weight if self.whole else self.weights[a, b]
-                value: float = self.products[a, b] / sds[j] / sds[k] / held if held > 0.0 else 0.0
+                value: float = self.mean_product(self.factored[j], self.factored[k], weight)
+                value = value / sds[j] / sds[k]
                 value = kept * min(max(value, -1.0), 1.0) if fabs(value) < 1e300 else 0.0
                 for m in range(k):
                     value -= self.factor[j, m] * self.factor[k, m]

@@ -19,6 +19,8 @@ from streamkde._core.summaries.tree import Tree
 FARTHEST = cython.declare(cython.double, 1e300)
 # Below this, exponentials become subnormal and slow.
 LEAST_EXPONENT = cython.declare(cython.double, -600.0)
+# More neighbours than this cost too much to keep in order.
+MOST_SORTED = cython.declare(cython.double, 64.0)
 exp = np.exp
 
 
@@ -106,14 +108,14 @@ class Scan:
             self.wide = None
 
     @cython.cfunc
+    @cython.inline
     def box_cost(self, tree: Tree, node: Index) -> float:
         cost: float = 0.0
         k: Index
         for k in range(self.size):
             j: Index = self.columns[k]
-            gap: float = max(
-                tree.lows[node, j] - self.point[k], self.point[k] - tree.highs[node, j]
-            )
+            x: float = self.point[k]
+            gap: float = max(tree.lows[node, j] - x, x - tree.highs[node, j])
             gap = max(gap, 0.0) * self.factors[k]
             if self.product is not None:
                 cost = max(cost, gap)
@@ -130,6 +132,80 @@ class Scan:
         else:
             self.descend(tree, 2 * node, start, (start + stop) // 2, limit)
             self.descend(tree, 2 * node + 1, (start + stop) // 2, stop, limit)
+
+    @cython.cfunc
+    def run_nearest(self, weight: float, rows: float) -> None:
+        """Find few rows, but all that can matter within this weight of about so many."""
+        tree: Tree | None = self.tree
+        if tree is None or rows > MOST_SORTED:
+            self.run(self.limit_holding(weight, -1))
+            self.shortlist(weight, cython.cast(cython.Py_ssize_t, min(rows + 0.5, MOST_SORTED)))
+            return
+        self.begin()
+        limit: float = self.close_in(tree, 1, 0, tree.indexed, weight, FARTHEST)
+        self.sift(tree.rows, tree.indexed, tree.rows.size, weight, limit)
+
+    @cython.cfunc
+    def close_in(
+        self, tree: Tree, node: Index, start: Index, stop: Index, weight: float, limit: float
+    ) -> float:
+        """Sift the nearer half first, so that the other can mostly be passed over."""
+        if stop - start <= tree.leaf:
+            return self.sift(tree.rows, start, stop, weight, limit)
+        middle: Index = (start + stop) // 2
+        left: float = self.box_cost(tree, 2 * node)
+        right: float = self.box_cost(tree, 2 * node + 1)
+        if right < left and right <= limit:
+            limit = self.close_in(tree, 2 * node + 1, middle, stop, weight, limit)
+        if left <= limit:
+            limit = self.close_in(tree, 2 * node, start, middle, weight, limit)
+        if left <= right <= limit:
+            limit = self.close_in(tree, 2 * node + 1, middle, stop, weight, limit)
+        return limit
+
+    @cython.cfunc
+    def sift(self, rows: Rows, start: Index, stop: Index, weight: float, limit: float) -> float:
+        """Sort those within the limit into the rows found, and return the limit that now holds."""
+        n: Index = stop - start
+        if n == 0:
+            return limit
+        if stop > rows.size:
+            raise IndexError("the rows changed while they were read")
+        offered: Pointer = self.work.row(3, n)
+        self.accumulate(rows, start, n, offered)
+        passed = cython.cast(cython.p_int, self.work.row(4, n))
+        costs: Pointer = self.work.row(0, self.found + n)
+        weights: Pointer = self.work.row(1, self.found + n)
+        classes: Pointer = self.work.row(2, self.found + n)
+        own_weights: Pointer = rows.line(0) + start
+        own_classes: Pointer = rows.line(1) + start
+        found: Index = self.found
+        near: Index = 0
+        i: Index
+        k: Index
+        for i in range(n):
+            passed[near] = i
+            near += offered[i] <= limit
+        for k in range(near):
+            cost: float = offered[passed[k]]
+            if cost > limit:
+                continue
+            i = found
+            while i > 0 and costs[i - 1] > cost:
+                costs[i], weights[i], classes[i] = costs[i - 1], weights[i - 1], classes[i - 1]
+                i -= 1
+            costs[i], weights[i], classes[i] = cost, own_weights[passed[k]], own_classes[passed[k]]
+            found += 1
+            short: float = weight
+            for i in range(found):
+                short -= weights[i]
+                if short <= 0.0:
+                    limit = costs[i] * (1.0 + 1e-8)
+                    break
+            while costs[found - 1] > limit:
+                found -= 1
+        self.found = found
+        return limit
 
     @cython.cfunc
     def limit_holding(self, weight: float, group: Index) -> float:

@@ -27,7 +27,7 @@ MISLABELLED = cython.declare(cython.double, 0.3)
 class Planes(Stateful):
     """What is known of each term: a numeric feature, a feature's category, or a word.
 
-    A term has a line of `table`, made of runs with a place for each class: how much of it the
+    A term has a line of `table`, made of stretches with a place for each class: how much of it the
     class has had, and for each plane a slope and the slope's variance. Line 0 is the constant.
     The first plane is set from outside, and `learn` moves the slow one and the quick one.
     """
@@ -57,17 +57,18 @@ class Planes(Stateful):
     def restore(self, state: State) -> None:
         self.lines = {term: line + 1 for line, term in enumerate(state["terms"])}
         self.table = floats(state["table"], len(self.lines) + 1, self.table.shape[1])
-        runs = self.runs()
-        require(np.isfinite(runs).all() and (runs[:, 2::2] >= 0).all(), "a term's slope")
+        table = self.by_term()
+        require(np.isfinite(table).all() and (table[:, 2::2] >= 0).all(), "a term's slope")
 
     @cython.cfunc
-    def runs(self) -> Any:
+    def by_term(self) -> Any:
+        """The table, indexed by term, kind of value and class."""
         return np.asarray(self.table).reshape(self.table.shape[0], 1 + 2 * self.count, self.groups)
 
     @cython.cfunc
     def set_groups(self, groups: Index) -> None:
         if groups != self.groups:
-            self.table = widened(self.runs(), groups).reshape(self.table.shape[0], -1)
+            self.table = widened(self.by_term(), groups).reshape(self.table.shape[0], -1)
             self.groups = groups
 
     @cython.cfunc

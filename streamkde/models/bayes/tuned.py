@@ -141,14 +141,14 @@ class TunedDensities(ScaledRows):
                 codes = sorted(axis.categories)
                 terms += [(name, code) for code in codes]
                 lines.append(values == np.array(codes)[:, None])
-        self.planes.runs()[:, 1] = 0.0
+        self.planes.by_term()[:, 1] = 0.0
         if not 0 < len(terms) <= MOST_CORRELATED:
             return
         weights, classes = self.rows.array()[:2, np.asarray(near.slots)[: near.size]]
         values = np.vstack(lines, dtype=float)
         found = discriminant(values, weights / self.unit(), classes.astype(int), len(self.labels))
         lines = [0] + [self.planes.line_of(term) for term in terms]
-        self.planes.runs()[lines, 1] = found
+        self.planes.by_term()[lines, 1] = found
 
     @cython.cfunc
     def tidy(self) -> None:

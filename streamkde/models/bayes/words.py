@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import log, sqrt
+from cython.cimports.libc.math import fabs, log, sqrt
 
 from streamkde._core.base.c_types import Flag, Index, Matrix, Vector
 from streamkde._core.base.exported import floats, require
@@ -60,20 +60,20 @@ class WordCounts(Stateful):
         count: float
         for word, count in counts.items():
             line: Index = planes.line_of(word)
-            planes.table[line, group] += w * count
-            self.past_totals[group] += w * count
+            planes.table[line, group] += w * fabs(count)
+            self.past_totals[group] += w * fabs(count)
 
     @cython.cfunc
     def prune(self, planes: Planes, live: Any) -> None:
         """Keep the terms that are `live`, and the commonest of the past words."""
-        past = planes.runs()[:, 0]
+        past = planes.by_term()[:, 0]
         amounts = past.sum(axis=1).tolist()
         lines = planes.lines
         gone = [term for term in lines if term not in live and amounts[lines[term]] > 0]
         commonest = np.argsort([-amounts[lines[term]] for term in gone], kind="stable")
         live.update([gone[i] for i in commonest[: MOST_PAST_PLACES // planes.groups].tolist()])
         planes.keep_only([term for term in lines if term in live])
-        self.past_totals = planes.runs()[:, 0].sum(axis=0)
+        self.past_totals = planes.by_term()[:, 0].sum(axis=0)
 
     @cython.cfunc
     def weigh(
@@ -105,6 +105,7 @@ class WordCounts(Stateful):
         group: Index
         for word, count in counts.items():
             term: Index = planes.add(word, count * scale)
+            count = fabs(count)
             self.sums[:, :] = spare
             held: Flag = bag.add_by_class(word, rows, self.sums, 0)
             if not held and term < 0:

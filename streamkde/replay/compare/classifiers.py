@@ -132,7 +132,9 @@ class ClassifierComparison(RowComparison):
         choices = [list(map(self.model.predict_one, rows))] if subject.offers("predict_one") else []
         # Only names that are text can head a frame.
         if rows[0] and all(isinstance(name, str) for name in rows[0]):
-            frame = pa.Table.from_pylist(rows)
+            frame = pa.table(
+                {name: pa.array([x[name] for x in rows], from_pandas=True) for name in rows[0]}
+            )
             if subject.offers("predict_many") and subject.is_stock("predict_proba_one"):
                 choices.append(self.model.predict_many(frame).to_pylist())
                 many = self.model.predict_proba_many(frame).columns

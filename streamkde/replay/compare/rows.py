@@ -100,9 +100,9 @@ class RowComparison(Comparison):
         return table
 
     def counted(self, table: Table) -> list[int]:
-        """The features that are 0 where absent. Only the estimator can tell; they are positive."""
+        """The features that are 0 where absent. Only the estimator can tell; they are never 0."""
         sparse = set(self.model.sparse_features if is_a(self.model) else ())
-        lowest = np.fmin.reduce(table.x)
+        lowest = np.fmin.reduce(np.abs(table.x))
         return [j for j, name in enumerate(self.names) if name in sparse and lowest[j] > 0]
 
     def settings_in_use(self, group: int) -> Mapping[Any, float]:
