@@ -207,3 +207,14 @@ def test_starting_from_a_fitted_density(density):
     assert 0.004 < flags(detector, normal(5000, 1)).mean() < 0.016
     assert detector.fitted_density.pdf({"v": 0}) == pytest.approx(0.39, abs=0.05)
     assert fitted.n_samples <= 3000
+
+
+@pytest.mark.parametrize(("columns", "jitter"), [(1, 0), (1, 0.1), (3, 0), (6, 0)])
+@pytest.mark.parametrize(("wild", "every"), [(-9999, 200), (12, 140)])
+def test_a_wild_value_that_is_rarer_than_the_rate_is_always_flagged(wild, every, columns, jitter):
+    table, rows = normal(4000 * columns).reshape(-1, columns), np.arange(4000)
+    faulty = rows % every == every - 1
+    table[faulty, 0] = wild + jitter * table[faulty, 0]
+    flagged = flags(sk.AnomalyDetector(), as_rows(table))
+    assert flagged[faulty & (rows > 500)].all()
+    assert flagged[500:].mean() < 0.013

@@ -26,7 +26,6 @@ from streamkde._core.base.hints import (
     Times,
     Weights,
 )
-from streamkde._core.base.inputs import number
 from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.base.vectors import widened
 from streamkde._core.estimates.correlated import CorrelatedKernels
@@ -45,18 +44,14 @@ from streamkde.densities.independent import (
     parts_of,
 )
 from streamkde.densities.multivariate_kde import MultivariateKDE
-from streamkde.models.anomaly.gauges import tame, usual, yardstick
+from streamkde.models.anomaly.gauges import is_isolated, tame, usual, yardstick
 from streamkde.models.anomaly.ranks import RecentScores
+from streamkde.models.anomaly.rate import checked_rate
 
 # Readings of a feature before it takes part in scores.
 WARM_UP = cython.declare(cython.Py_ssize_t, 8)
-
-
-def checked_rate(false_alarm_rate: Any) -> float:
-    rate = number(false_alarm_rate, "false_alarm_rate")
-    if not 1e-4 <= rate <= 0.5:
-        raise ValueError(f"false_alarm_rate must be from 1e-4 to 0.5, not {false_alarm_rate!r}")
-    return rate
+# A few wild rows that repeat are as dense as the fringe of the bulk, so theirs counts a hundredth.
+ISOLATION = cython.declare(cython.double, log(100.0))
 
 
 def _series_like(frame: Any, values: Any) -> Any:
@@ -138,9 +133,24 @@ class Detector(FeatureLearner):
                 offset += log(typical / unit) if typical > 0.0 else 1.419
         if used:
             rows.ask(True)
+            offset += ISOLATION * self._is_isolated()
         if held is not None:
             rows.unpack(held)
         return min(offset - rows.evidence[0], 1e300) if used else NAN
+
+    @cython.cfunc
+    def _is_isolated(self) -> Flag:
+        """Under the default density: whether a value lies far off, in too few rows to be normal."""
+        if type(self._rows) is not WideKernels:
+            return False
+        rows: WideKernels = cython.cast(WideKernels, self._rows)
+        if not rows.seeks_detail():
+            return False  # the kernels are so wide that distance already counts
+        j: Index
+        found: Flag = False
+        for j in range(len(rows.names)):
+            found = found or is_isolated(rows, j, self._rate)
+        return found
 
     @cython.cfunc
     def _observes(self) -> Flag:

@@ -5,15 +5,20 @@ from __future__ import annotations
 from typing import Any
 
 import cython
+from cython.cimports.libc.math import fabs
 
-from streamkde._core.base.c_types import Index
+from streamkde._core.base.c_types import Flag, Index, Pointer
 from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.estimates.kernel_sum import KernelSum
 from streamkde._core.estimates.product import Product
 from streamkde._core.estimates.stored import StoredRows
 from streamkde._core.summaries.base import Summary
+from streamkde._core.summaries.moments import Moments
 from streamkde._core.summaries.row_summary import RowSummary
 from streamkde.densities.gaussian import NormalEstimate
+
+# Rows within so many spreads of a value keep it company.
+COMPANY = cython.declare(cython.double, 3.0)
 
 
 @cython.cfunc
@@ -24,6 +29,26 @@ def yardstick(rows: RowSummary, column: Index) -> float:
     stored: StoredRows = cython.cast(StoredRows, rows)
     stored.prepare()
     return stored.unit_length(column) if stored.scaled else 0.0
+
+
+@cython.cfunc
+def is_isolated(stored: StoredRows, column: Index, share: float) -> Flag:
+    """Whether at most this share of a feature's values lie anywhere near the staged one."""
+    x: float = stored.row[column]
+    reach: float = COMPANY * stored.spread(column)
+    if x != x or reach == 0.0 or not stored.is_measured(column):
+        return False
+    moments: Moments = stored.moments[column]
+    left: float = share * moments.weight * (1.0 + 1e-9)
+    weights: Pointer = stored.rows.line(0)
+    values: Pointer = stored.rows.line(column + 2)
+    slot: Index
+    for slot in range(stored.rows.size):
+        if fabs(values[slot] - x) <= reach:
+            left -= weights[slot]
+            if left < 0.0:
+                return False
+    return True
 
 
 @cython.cfunc
