@@ -18,7 +18,7 @@ LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 
 @dataclass
 class Involvement:
-    """A column's part in an alarm: when it joined and why, and whether it is still in it.
+    """A column's part in an alarm: when it joined, its gravest page, and whether it is still in.
 
     `experience` is how many rows the monitor had to go by, and `elapsed` how long they took: both
     are infinite under a baseline. `values` are the readings that its events name.

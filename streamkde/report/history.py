@@ -81,6 +81,10 @@ class History:
                     place, _about(column, event), experience, elapsed
                 )
             part = alarm.columns[column]
+            if event["event"] == "alarm_worse" and event["severity"] > part.severity:
+                part.explanation = _about(column, event)
+            elif event["event"] == "alarm_end" and event["worst"] not in (None, *part.values):
+                part.explanation += f"; at its worst it read {event['worst']:.6g}"
             part.severity = max(part.severity, event["severity"])
             part.values.append(
                 event["faults"][column]["value"] if "faults" in event else event["worst"]

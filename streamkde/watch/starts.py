@@ -7,7 +7,6 @@ from typing import Any
 import streamkde as sk
 from streamkde._core.learners.description import is_a, offers
 from streamkde._specs import build_estimator, with_forgetting
-from streamkde.densities.independent import DEFAULT_WINDOW
 from streamkde.feeds.files.log import Log
 from streamkde.watch.rules import Rules
 
@@ -22,6 +21,8 @@ def monitor_settings(
     density = build_estimator(estimator, window, half_life)
     _require_density(density, "--estimator")
     if density.window is None and density.half_life is None:
+        from streamkde.densities.independent import DEFAULT_WINDOW
+
         density = with_forgetting(density, DEFAULT_WINDOW)
     return {"density": density}
 

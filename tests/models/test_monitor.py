@@ -1,5 +1,7 @@
 import copy
 import json
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -164,3 +166,8 @@ def test_the_public_benchmarks(shared_data):
     assert alarms.nab(shared_data, alarms.in_process)["all"][0] >= 78
     f1, false_alarms = alarms.skab(shared_data, alarms.in_process)
     assert f1 >= 0.82 and false_alarms <= 0.15
+
+
+def test_a_monitor_of_one_column_does_not_wait_for_scipy_stats():
+    code = "import sys, streamkde as s; s.Monitor().update(1); print('scipy.stats' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

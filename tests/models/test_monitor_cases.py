@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from river import datasets
 from scipy.signal import lfilter
 
 import streamkde as sk
@@ -357,3 +358,26 @@ def test_a_young_monitor_does_not_grow_strict_while_an_alarm_keeps_it_from_learn
     before = monitor.score_one(5.0)
     assert [e["event"] for e in monitor.update_many(x[50:])] == ["alarm_start"]
     assert monitor.score_one(5.0) == pytest.approx(before)
+
+
+@pytest.mark.parametrize("depth", [80, 45])
+def test_an_open_alarm_does_not_swallow_a_second_outage(plant, depth):
+    x = 100 + plant.noise(1200)
+    x[995:] += 12  # which keeps the alarm open
+    x[1000:1015], x[1100:1115] = 20, 100 - depth
+    found = [(e["event"], e["reading"]) for e in pages(plant.events(x), 995)]
+    assert found == [("alarm_start", 996), ("alarm_worse", 1001), ("alarm_worse", 1101)]
+
+
+def test_a_fault_that_builds_up_pages_as_it_doubles(plant):
+    x = 100 + plant.noise(1200)
+    x[1000:] += 10 + np.arange(200)
+    severities = [e["severity"] for e in pages(plant.events(x), 1000)]
+    assert 4 <= len(severities) <= 6 and severities == sorted(severities)
+
+
+def test_each_dip_of_rivers_water_flow_pages_at_its_depth():
+    times, flow = zip(*[(x["Time"], y) for x, y in datasets.WaterFlow()], strict=True)
+    events = sk.Monitor().update_many(flow, times)
+    for first, last in (94, 110), (212, 223), (872, 886):
+        assert min(e["faults"]["value"]["value"] for e in pages(events, first, last)) < 60

@@ -319,3 +319,10 @@ def test_gaps_do_not_depend_on_the_order_of_the_rows(order):
     places = places[::-1] if order == "newest first" else np.insert(places, 50, 2500.5)
     found = find_gaps(lambda: np.array_split(places, 7), Coverage(0, 2999, len(places), 0), 3050)
     assert found == [(999, 1100), (2999, None)]
+
+
+def test_an_alarm_is_told_by_its_gravest_page_and_its_worst_reading(log):
+    flow = noise(2000, 100)
+    flow[1500:1503] = 90, 30, 24
+    said = run(written(log, frame(flow=flow)), "--output", log.with_suffix(".html")).stdout
+    assert "flow is 30, usually" in said and "at its worst it read 24" in said

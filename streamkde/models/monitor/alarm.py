@@ -22,9 +22,11 @@ RELATION = cython.declare(cython.Py_ssize_t, 1 << VIEWS.index("relation"))
 LIMIT = cython.declare(cython.Py_ssize_t, 1 << VIEWS.index("limit"))
 # An alarm of this age has shown where its readings lie.
 STEADY_AGE = cython.declare(cython.const[cython.int], 32)
+# Noise alone does not carry a reading so many usual moves further out.
+NOISE_MOVES = cython.declare(cython.double, 5.0)
 
-ALARM_AMOUNTS = {key: key for key in ("age", "calm", "held", "took_part")}
-ALARM_FIELDS = {key: key for key in ("lowest", "highest", "before")}
+ALARM_AMOUNTS = {key: key for key in ("age", "calm", "held", "took_part", "eased")}
+ALARM_FIELDS = {key: key for key in ("lowest", "highest", "before", "peak", "told", "since")}
 
 
 @cython.final
@@ -37,6 +39,10 @@ class ColumnAlarm(Stateful):
     lowest: float  # of the signal
     highest: float
     before: float  # the last reading before it opened
+    peak: float  # the highest score
+    told: float  # how far out the last page's reading lay, or what it has eased to since
+    eased: Index  # readings in a row at under half of that
+    since: float  # the furthest out of those
 
     @cython.cfunc
     def blames_itself(self, judge: Judge) -> Flag:
@@ -45,15 +51,48 @@ class ColumnAlarm(Stateful):
 
     @cython.cfunc
     def is_news(self, judge: Judge) -> Flag:
-        """Whether a flagged reading opens an alarm, or lies far from the open one's readings."""
+        """Whether a flagged reading opens an alarm, or makes the open one clearly worse."""
         if not self.age or judge.flagging & ~self.took_part & LIMIT:
             return True
+        return self.has_leapt(judge) or self.has_doubled(judge)
+
+    @cython.cfunc
+    def has_leapt(self, judge: Judge) -> Flag:
+        """It lies far from all the alarm's readings."""
         value: View = judge.value
         # While a fault still builds up, only twice as bad is worse.
         so_far: float = max(value.seen.low - self.lowest, self.highest - value.seen.high)
         needed: float = max(value.extent(), judge.least_move, so_far * (self.age < STEADY_AGE))
         beyond: float = max(self.lowest - judge.signal, judge.signal - self.highest)
         return judge.flagging & (VALUE | LIMIT) != 0 and beyond > needed
+
+    @cython.cfunc
+    def has_doubled(self, judge: Judge) -> Flag:
+        """It lies twice as far out as was last told, however gradually it got there."""
+        value: View = judge.value
+        # A known value may be the way back, unless both it and its score are the alarm's furthest.
+        worst: Flag = judge.score > self.peak and not self.lowest <= judge.signal <= self.highest
+        if not value.is_warm() or not (judge.flagging & VALUE or worst):
+            return False
+        noise: float = max(NOISE_MOVES * value.movement, judge.least_move)
+        return self.departure(judge) - self.told > max(self.told, TUNED.far * value.extent(), noise)
+
+    @cython.cfunc
+    def departure(self, judge: Judge) -> float:
+        return fabs(judge.signal - judge.value.seen.quantile(0.5))
+
+    @cython.cfunc
+    def note_page(self, judge: Judge) -> None:
+        self.told, self.eased = self.departure(judge), 0
+
+    @cython.cfunc
+    def note_easing(self, judge: Judge) -> None:
+        """A fault that has stayed away for as long as ends an alarm is news when it comes back."""
+        departure: float = self.departure(judge)
+        self.since = max(self.since, departure) if self.eased else departure
+        self.eased = self.eased + 1 if departure < 0.5 * self.told else 0
+        if self.eased >= TUNED.calm:
+            self.told, self.eased = self.since, 0
 
     @cython.cfunc
     def furthest(self, judge: Judge) -> float:
@@ -83,6 +122,8 @@ class ColumnAlarm(Stateful):
                 self.held = TUNED.calm
             self.lowest = min(self.lowest, judge.signal)
             self.highest = max(self.highest, judge.signal)
+            self.peak = max(self.peak, judge.score)
+            self.note_easing(judge)
 
     @cython.cfunc
     def outcome(self, judge: Judge, now: float) -> Any:
@@ -129,4 +170,4 @@ class ColumnAlarm(Stateful):
     @cython.cfunc
     def close(self, judge: Judge, now: float, lasting: Flag) -> None:
         judge.close_episodes(now, lasting, self.took_part)
-        self.age, self.held, self.took_part = 0, 0.0, 0
+        self.age, self.held, self.took_part, self.peak = 0, 0.0, 0, 0.0

@@ -22,7 +22,7 @@ from streamkde._core.base.inputs import as_array, reading_array
 from streamkde._core.base.times import seconds, seconds_array, span_seconds
 from streamkde._core.forgetting.policy import Forgetting, HalfLife, Window
 from streamkde._core.learners.description import Traits, is_a, offers
-from streamkde.models.anomaly.detector import AnomalyDetector, checked_rate
+from streamkde.models.anomaly.rate import checked_rate
 from streamkde.models.monitor.column import Column
 from streamkde.models.monitor.pages import status_of
 from streamkde.models.monitor.pulse import Pulse
@@ -367,7 +367,7 @@ class Monitor(MonitorBase, base.AnomalyDetector):
         policy = Forgetting.of(window, half_life)
         self._window_rows = _sooner(policy.window_rows, policy.half_life_rows)
         self._window_seconds = _sooner(policy.window_seconds, policy.half_life_seconds)
-        self._detector = None if density is None else AnomalyDetector(density, rate)
+        self._detector = None if density is None else _detector_of(density, rate)
         self._names, self._places, self._columns = [], {}, []
         self._reset_caches()
         self.density = density
@@ -389,6 +389,13 @@ class Monitor(MonitorBase, base.AnomalyDetector):
             monitor._learn_density(density, name)
         monitor.freeze()
         return monitor
+
+
+def _detector_of(density: Any, rate: float) -> Any:
+    # The densities bring in SciPy, which a monitor without one need not wait for.
+    from streamkde.models.anomaly.detector import AnomalyDetector
+
+    return AnomalyDetector(density, rate)
 
 
 def _sooner(window: float, half_life: float) -> float:

@@ -16,7 +16,6 @@ from streamkde._core.base.exported import (
     restore_amounts,
 )
 from streamkde._core.base.state import Stateful
-from streamkde.densities.multivariate_gaussian import MultivariateGaussian
 
 MOST_COLUMNS = cython.declare(cython.Py_ssize_t, 32)
 FEWEST_ROWS = 100
@@ -39,6 +38,9 @@ class Relations(Stateful):
     errors: Vector  # those sds; NaN for a column that is not held to the others
 
     def __init__(self) -> None:
+        # It brings in SciPy, which a sensor of one column need not wait for.
+        from streamkde.densities.multivariate_gaussian import MultivariateGaussian
+
         self.density, self.next_fit = MultivariateGaussian(), FEWEST_ROWS
         self.means = self.errors = np.zeros(0)
         self.weights = np.zeros((0, 0))

@@ -176,6 +176,7 @@ class Sensor(Stateful):
                 if worst is None or column.judge.score > worst.judge.score:
                     worst, place = column, j
                 if column.alarm.is_news(column.judge):
+                    column.alarm.note_page(column.judge)
                     news = [*(news or []), j]
         if worst is None:
             return
