@@ -67,12 +67,14 @@ def _learner(old: Fields) -> State:
                 "pace": 0.0,
                 "readings_left": 32,
                 "seconds_left": memory["patience"],
+                "rejected": False,
                 "learned": _learned(earlier_memory, earlier_summary) | extras,
             }
         )
     state["clock"] = history | {
         "offered": history["taken"] + memory["n_late"],
         "jumps": memory["n_clock_jumps"],
+        "disorder": 0,
         "previous": -math.inf,
         "held": [(t, w, reading) for t, w, reading, counted in memory["strays"] if not counted],
         "aside": aside,

@@ -133,3 +133,36 @@ def test_an_outside_window_forgets_a_wild_reading_of_its_first_turn(place, wild)
         if i >= place + 100:
             held = xs[i - 99 : i + 1]
             assert (rolling.mu, rolling.sigma) == pytest.approx((held.mean(), held.std(ddof=1)))
+
+
+@pytest.mark.parametrize("second", [225, 238, 240, 241])
+def test_a_second_fault_does_not_lead_back_to_a_rejected_excursion(second):
+    stamps = NOW + 60.0 * np.arange(400)
+    right = np.delete(stamps, np.r_[200:210, second])
+    stamps[200:210] += 1800
+    stamps[second] += 1e6
+    faulty, clean = (feed(sk.ECDF(half_life="20min"), each) for each in (stamps, right))
+    assert faulty.n_late == 11
+    assert answers(faulty) == pytest.approx(answers(clean))
+
+
+@pytest.mark.parametrize("days", [0.5, 2, 10, 100])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shuffled_table_leaves_its_latest_readings(days, seed):
+    stamps = np.random.default_rng(seed).uniform(0, days * DAY, 2000)
+    latest = stamps[stamps > stamps.max() - DAY]
+    batch, single = sk.Gaussian(window="24h"), sk.Gaussian(window="24h")
+    batch.update_many(stamps, t=stamps)
+    for t in stamps:
+        single.update(t, t=t)
+    for model in (batch, single):
+        assert (model.n_samples, model.n_clock_jumps) == (len(latest), 0)
+        assert model.mu == pytest.approx(latest.mean())
+
+
+def test_a_wrong_clock_is_still_found_among_stamps_in_no_order():
+    stamps = NOW + 10 * np.arange(1000) + np.random.default_rng(0).uniform(0, 1200, 1000)
+    clean = feed(sk.ECDF(window="1h"), stamps[:503])
+    faulty = feed(sk.ECDF(window="1h"), np.insert(stamps[:503], 500, NOW + DAY))
+    assert answers(faulty) == answers(clean)
+    assert feed(faulty, stamps[503:] - 7 * DAY).n_clock_jumps == 2

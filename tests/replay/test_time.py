@@ -175,3 +175,9 @@ def test_one_clock_fault_on_another_is_no_failure(faults, forgetting):
     stream = drifting(times).head(700)
     assert replay(stream, "gaussian", checkpoints=[520, 555, 605], **forgetting).converged
     assert verdict(times, dropping(STEADY, 500, N), 690, **forgetting) != "ok"
+
+
+@pytest.mark.parametrize("forgetting", TIMED, ids=str)
+def test_a_shuffled_log_is_no_failure(forgetting):
+    stream = drifting(np.random.default_rng(0).permutation(STEADY))
+    assert replay(stream, "gaussian", checkpoints=3, **forgetting).converged

@@ -4,6 +4,9 @@ A stamp far ahead of the present is followed at once. So are eight readings in a
 late to count but keep time among themselves: the clock was set back. Either way, what was known
 before the jump is set aside. If the stamps come back to it, it is restored exactly, and the
 readings in between count as late.
+
+Stamps that often step back are in no order, as in a shuffled table. Short runs come by chance among
+those, and say nothing of the clock.
 """
 
 from __future__ import annotations
@@ -26,12 +29,15 @@ FEW = cython.declare(cython.const[cython.int], 8)
 # A state is set aside for at least so many readings, whatever their stamps.
 SHORT_RUN = cython.declare(cython.const[cython.int], 32)
 MOST_ASIDE = 3
+# A step back adds this to the disorder and any other takes 1 away, so it grows past one in four.
+STEP_BACK = cython.declare(cython.const[cython.int], 3)
+MOST_DISORDER = cython.declare(cython.const[cython.int], 48)
 # The longest backlog after which the present is still recognised, in spans.
 LONGEST_BACKLOG = 1000.0
 
 HISTORY = {"taken": "taken", "run": "run", "pace": "pace"}
-LEASE = {"readings_left": "readings_left", "seconds_left": "seconds_left"}
-COUNTS = {"offered": "offered", "jumps": "jumps"}
+LEASE = {"readings_left": "readings_left", "seconds_left": "seconds_left", "rejected": "rejected"}
+COUNTS = {"offered": "offered", "jumps": "jumps", "disorder": "disorder"}
 
 
 @cython.cfunc
@@ -64,6 +70,7 @@ class Aside(StampHistory):
     learned: Any
     readings_left: Index
     seconds_left: float
+    rejected: Flag  # it was left for an earlier one, as an excursion
 
 
 @cython.final
@@ -75,6 +82,7 @@ class Clock(StampHistory):
     previous: float
     offered: Index
     jumps: Index
+    disorder: Index
     held: list[Any]  # the run in doubt: each reading's stamp, weight and value
     aside: list[Aside]
 
@@ -85,6 +93,9 @@ class Clock(StampHistory):
 
     @cython.cfunc
     def judge(self, t: float) -> Index:
+        back: float = (self.held[len(self.held) - 1][0] if self.held else self.previous) - t
+        change: Index = STEP_BACK if back > self.patience / SHORT_RUN else -1
+        self.disorder = min(max(self.disorder + change, 0), MOST_DISORDER)
         step: float = t - self.present
         far: float = min(max(self.patience / FEW, FEW * self.pace), self.patience)
         late: Flag = -step >= self.patience - stamp_slack(self.present, self.patience)
@@ -97,10 +108,15 @@ class Clock(StampHistory):
         home: Aside | None = self.home_of(t)
         if self.held and (t < self.held[0][0] or home is not self.home_of(self.held[0][0])):
             self.held = []
-        if home is None and not late:
+        # One fault makes one step back. After more, only a long run is evidence.
+        by_chance: Flag = self.disorder > STEP_BACK and (home is None or home.run < SHORT_RUN)
+        if not late and (home is None or by_chance):
             self.held = []
             return TAKE
-        if len(self.held) + 1 < (2 if late and home is not None else FEW):
+        if by_chance and back >= self.patience:
+            self.held = []
+        needed: Index = SHORT_RUN if by_chance else 2 if late and home is not None else FEW
+        if len(self.held) + 1 < needed:
             return HOLD if late else TAKE_AND_HOLD
         return SET_BACK if home is None else RETURN
 
@@ -109,11 +125,16 @@ class Clock(StampHistory):
         """The timeline set aside that explains a stamp better than the one in force."""
         home: Aside | None = None
         # A true gap also lands somewhere ahead, so there a near miss is not enough.
-        nearest: float = 0.25 * (t - self.present) if t > self.present else self.present - t
+        reach: float = 0.25 * (t - self.present) if t > self.present else self.present - t
+        best: float = INFINITY
         other: Aside
         for other in self.aside:
-            if other.present - t < self.patience and fabs(t - other.present) < nearest:
-                home, nearest = other, fabs(t - other.present)
+            distance: float = fabs(t - other.present)
+            if other.present - t < self.patience and distance < reach:
+                # The true time catches up with an excursion, which must not win by lying near.
+                distance += self.patience * other.rejected
+                if distance < best:
+                    home, best = other, distance
         return home
 
     @cython.cfunc
@@ -163,8 +184,10 @@ class Clock(StampHistory):
         others = list(self.aside)
         self.set_aside(t, copy_learned)
         for other in self.aside:
-            if brief and other not in others:
-                other.seconds_left = 0.0
+            if other not in others:
+                other.rejected = True
+                if brief:
+                    other.seconds_left = 0.0
         self.continue_from(home)
         self.previous = home.present
         self.jumps += 1

@@ -101,6 +101,7 @@ class StampStories:
         self.pace = steps
         if not self.in_order:
             self.pace = np.roll(ndimage.median_filter(np.abs(steps), 9, origin=4), 1)
+        self.steps_back = steps < -self.reach / SHORT_EXCURSION
         self._restart()
 
     def _restart(self) -> None:
@@ -191,7 +192,7 @@ class StampStories:
             story.overdue = story.length
         elif story.overdue or story.front - first + 2 * story.step >= self._trial():
             story.overdue = story.overdue + 1 if story.front - first >= self._trial() else 1
-        if story.overdue >= A_FEW:
+        if story.overdue >= A_FEW and not self._may_be_chance(story):
             followed, *others = self._followed(story, row + 1)
             forks += others
             if goal and not story.binding:
@@ -203,6 +204,12 @@ class StampStories:
             else:
                 vars(story).update(vars(followed))
         return forks
+
+    def _may_be_chance(self, story: Story) -> bool:
+        """Among stamps that often step back, as in a shuffled table, a short run proves nothing."""
+        lately = self.steps_back[max(story.first - 3 * SHORT_EXCURSION, 0) : story.first + 1][::-1]
+        often = np.cumsum(lately) > 1 + np.arange(len(lately)) / A_FEW
+        return story.length < SHORT_EXCURSION and bool(often.any())
 
     def _trial(self) -> float:
         return self.span or self.half_life
