@@ -168,6 +168,8 @@ def test_ordinary_logs_converge(seed):
         ([(500, 510, -1e6), (502, 512, 4e4)], {"half_life": "20min"}),
         ([(500, 530, 1e6), (540, 640, -5000)], {"half_life": "20min"}),
         ([(500, 510, 5000), (590, 591, 1800)], {"half_life": "20min"}),
+        ([(500, 510, 1800), (540, 541, 1e6)], {"half_life": "20min"}),
+        ([(500, 503, 1800), (515, 518, -1800), (530, 533, 1e4)], {"half_life": "20min"}),
     ],
 )
 def test_one_clock_fault_on_another_is_no_failure(faults, forgetting):

@@ -158,7 +158,9 @@ class StampStories:
                 continue
             nearer = abs(t - left.latest) < abs(t - story.latest)
             if left.latest > story.latest:
-                fits = nearer and t - story.latest > LEAST_LEAP * self.reach
+                # A leap that lands far past it is a leap, and no return.
+                least = max(LEAST_LEAP * self.reach, 2 * (t - left.latest))
+                fits = nearer and t - story.latest > least
             else:
                 fits = t < story.latest and (nearer or (late and t < left.latest + abs(left.by)))
             found += [left] * fits
