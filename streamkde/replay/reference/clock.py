@@ -194,7 +194,10 @@ class StampStories:
             story.overdue = story.length
         elif story.overdue or story.front - first + 2 * story.step >= self._trial():
             story.overdue = story.overdue + 1 if story.front - first >= self._trial() else 1
-        if story.overdue >= A_FEW and not self._may_be_chance(story):
+        if story.overdue >= A_FEW and self._may_be_chance(story):
+            # It may be followed now, or only once it is long.
+            forks += self._followed(story, row + 1) if story.overdue == A_FEW else []
+        elif story.overdue >= A_FEW:
             followed, *others = self._followed(story, row + 1)
             forks += others
             if goal and not story.binding:
