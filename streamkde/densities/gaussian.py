@@ -94,6 +94,14 @@ class NormalEstimate(Estimate):
         return n
 
     @cython.cfunc
+    def learn_moments(self, part: Moments) -> None:
+        """Learn readings of weight 1 that the caller has summed up."""
+        self.per_sigma = 0.0
+        self.largest_step, self.calm_count = 0.0, 0
+        self.moments.merge(part, 1.0)
+        self.tally(part.count)
+
+    @cython.cfunc
     def remove(self, x: float, w: float, g: float) -> None:
         self.per_sigma = 0.0
         moments: Moments = self.moments

@@ -128,11 +128,11 @@ class CorrelatedNormals(Marginals):
         covariance.combine(self.group_weights[group], pairs, whole, apart, steps)
 
     @cython.cfunc
-    def join_whole(self, group: Index, products: Any, means: Matrix, weight: float) -> None:
+    def join_whole(self, group: Index, products: Matrix, means: Matrix, weight: float) -> None:
         """The same for rows with no gaps, which is quick if ours have none either."""
         covariance: Covariance = self.covariances[group]
         if not covariance.whole:
-            pairs = np.full_like(products, weight), np.zeros_like(products), products
+            pairs = np.full_like(products, weight), np.zeros_like(products), np.asarray(products)
             self.join(group, pairs, True, np.asarray(means))
             return
         j: Index
@@ -150,6 +150,7 @@ class CorrelatedNormals(Marginals):
             return False
         work: Matrix = np.empty((size + 1, n))
         means: Matrix = np.empty((3, size))
+        part: Moments = Moments()
         places = cython.cast(cython.p_int, cython.address(work[size, 0]))
         group: Index
         i: Index
@@ -166,10 +167,24 @@ class CorrelatedNormals(Marginals):
                 for i in range(members):
                     own[i] -= centre
                 means[0, j], means[1, j], means[2, j] = first, centre, members
-            if members:
-                centred = np.asarray(work)[:size, :members]
-                self.join_whole(group, centred @ centred.T, means, members)
-        return Marginals.learn_block(self, block, groups, n, coming)
+            if members == 0:
+                continue
+            centred = np.asarray(work)[:size, :members]
+            products: Matrix = centred @ centred.T
+            self.join_whole(group, products, means, members)
+            for j in range(size):
+                part.reset()
+                part.count, part.weight, part.squares = members, members, products[j, j]
+                part.mean, part.residue = means[0, j], means[1, j]
+                if not 1e-200 < part.squares < 1e200:
+                    part.reset()
+                    for i in range(members):
+                        part.add(block[j, places[i]], 1.0)
+                self.normal(j, group).learn_moments(part)
+                cython.cast(Moments, self.pooled[j], typecheck=True).merge(part, 1.0)
+            self.count_in_group(group, members, members)
+            self.tally(members)
+        return True
 
     @cython.cfunc
     def absorb(self, other: Summary, factor: float) -> None:
@@ -302,7 +317,7 @@ class CorrelatedNormals(Marginals):
     def correlations(self, names: list[Any]) -> Any:
         """Of a plain density. The features' sigmas are left in `second`."""
         covariance: Covariance = self.covariances[0]
-        found = np.eye(len(names))
+        found = np.empty((len(names), len(names)))
         matrix: Matrix = found
         j: Index
         k: Index
@@ -310,6 +325,7 @@ class CorrelatedNormals(Marginals):
             self.varying[j] = self.columns[names[j]]
             normal: NormalEstimate = self.normal(self.varying[j], 0)
             self.first[j], self.second[j] = normal.moments.sd(normal.total), normal.sigma()
+            matrix[j, j] = 1.0
             for k in range(j):
                 product: float = covariance.mean_product(
                     self.varying[j], self.varying[k], self.group_weights[0]

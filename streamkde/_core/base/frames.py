@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
 from collections.abc import Container, Iterator, Mapping
@@ -52,7 +53,7 @@ def _numbers_of(frame: Any) -> dict[Any, Any] | None:
         return None
     if library.__name__ == "pandas":
         names = frame.columns.tolist()
-    elif all(dtype.is_numeric() or dtype == library.Boolean for dtype in frame.dtypes):
+    elif all(kind.is_numeric() or kind is library.Boolean for kind in set(map(type, frame.dtypes))):
         # Polars would turn dates among numbers into numbers too.
         names = frame.columns
     else:
@@ -181,6 +182,12 @@ def is_frame(rows: Any) -> bool:
     return hasattr(rows, "columns")
 
 
+@functools.lru_cache(16, typed=True)
+def _index_of(pandas: Any, *names: Any) -> Any:
+    """Making one takes longer than a small batch's work."""
+    return pandas.Index(list(names), tupleize_cols=False)
+
+
 def frame_like(frame: Any, names: list[Any], lines: Any) -> Any:
     """A frame of the same library, and with the same index, whose columns are these lines."""
     library = _library_of(frame)
@@ -190,7 +197,9 @@ def frame_like(frame: Any, names: list[Any], lines: Any) -> Any:
             return like.select([]).to_native()
         return dataframe.to_native_frame(dict(zip(names, lines, strict=True)), like=like)
     if library.__name__ == "pandas":
-        return library.DataFrame(lines.T, frame.index, names, copy=False)
+        return library.DataFrame(
+            lines.T, frame.index, _index_of(library, *names).copy(), copy=False
+        )
     return library.DataFrame(list(map(library.Series, map(str, names), lines)))
 
 

@@ -85,21 +85,22 @@ class Multivariate(FeatureLearner):
         rows: RowSummary = self._rows
         return [name for name in rows.arrival if rows.readings_of(rows.columns[name])]
 
-    def _check_names(self, names: Any) -> None:
+    def _others(self, names: Any) -> list[Any]:
+        """The remembered features but for these, which must be among them."""
         remembered = self._remembered()
         if unknown := [name for name in names if name not in remembered]:
             raise ValueError(f"there is no feature {unknown[0]!r} among {remembered!r:.200}")
+        return [name for name in remembered if name not in names]
 
     def given(self, values: Mapping[Any, Hashable]) -> Any:
         """The density of the other features, where these have these values.
 
         It is a density of one variable if one is left, and it does not follow later updates.
         """
-        self._check_names(values)
+        rest = self._others(values)
         rows: RowSummary = self._rows
         if rows.read(values, False) < len(values) or not values:
             raise ValueError(f"given needs a value for one feature or more, not {values!r:.200}")
-        rest = [name for name in self._remembered() if name not in values]
         if not rest:
             raise ValueError("given leaves no feature: pdf has the density at a whole row")
         return self._given({name: rows.value(rows.columns[name]) for name in values}, rest)
@@ -116,7 +117,7 @@ class Multivariate(FeatureLearner):
         names = [over] if isinstance(over, str) else list(over)
         if len(set(names)) != 2 or len(names) != 2:
             raise ValueError(f"over must name two features, not {names!r:.200}")
-        self._check_names(names)
+        self._others(names)
         if whole(points, "points", 4096) < 2:
             raise ValueError("points must be at least 2")
         ranges = over.values() if isinstance(over, Mapping) else self._extents(names)

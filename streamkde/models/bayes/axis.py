@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import copysign, exp, fabs, floor, log, sqrt
+from cython.cimports.libc.math import NAN, copysign, exp, fabs, floor, log, sqrt
+from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import (
+    Bits,
     Flag,
     Index,
     IntVector,
@@ -59,8 +61,9 @@ class Axis(Stateful):
     categories: dict[float, list[float]]  # each one's weight in each class, and last its rows
     within: float  # the variance within the classes
     parting: float  # the share of the variance that lies between the classes
+    placed: Annotated[Pointer, 16]  # eight values met lately, by a hash, and then their places
 
-    _transient = "is_text sums categories within parting"
+    _transient = "is_text sums categories within parting placed"
 
     def __init__(self) -> None:
         self.knots = np.zeros((2, 1))
@@ -124,6 +127,17 @@ class Axis(Stateful):
     @cython.cfunc
     @cython.inline
     def place(self, x: float) -> Single:
+        """A row is placed to be asked about and to be learned, and flags have but two values."""
+        bits: Bits = 0
+        odd: Bits = 0x9E3779B97F4A7C15
+        memcpy(cython.address(bits), cython.address(x), 8)
+        k: Index = (bits * odd) >> 61
+        if self.placed[k] != x:
+            self.placed[k], self.placed[8 + k] = x, self.work_out_place(x)
+        return self.placed[8 + k]
+
+    @cython.cfunc
+    def work_out_place(self, x: float) -> Single:
         """Half the rank, which no skew moves, and half the value, drawn in where it is far out.
 
         Its sd is near 1. A category stays its code, as far as a single holds it.
@@ -167,6 +181,9 @@ class Axis(Stateful):
             self.sums = np.zeros((groups, 4))
         self.sums[:, :] = 0.0
         self.categories, self.parting = {}, 0.0
+        k: Index
+        for k in range(8):
+            self.placed[k] = NAN
 
     @cython.cfunc
     def count_category(self, group: Index, code: Any, sign: Index, weight: float) -> None:
@@ -194,6 +211,7 @@ class Axis(Stateful):
         sums[SECOND] += weight * z * z
 
     @cython.cfunc
+    @cython.inline
     def shown_by(self) -> Index:
         """How many classes have the feature."""
         shown: Index = 0
@@ -232,16 +250,18 @@ class Axis(Stateful):
                 first += self.sums[group, FIRST]
                 second += self.sums[group, SECOND]
                 within += self.sums[group, SECOND] - self.sums[group, FIRST] ** 2 / weight
-        pooled: float = second / total - (first / total) ** 2
+        per_total: float = 1.0 / total
+        centre: float = first * per_total
+        pooled: float = second * per_total - centre * centre
         if not pooled > 1e-9:
             return False
-        within = min(max(within / total, 0.0), pooled)
+        within = min(max(within * per_total, 0.0), pooled)
         self.within, self.parting = within, 1.0 - within / pooled
         n: float = total * per_unit
         usual: float = (within * n + pooled) / (max(n - live, 0.0) + 1.0)
         for group in range(groups):
             weight = self.weight_of(group)
-            mean: float = first / total
+            mean: float = centre
             variance: float = pooled
             if weight > 0.0:
                 mean = self.sums[group, FIRST] / weight

@@ -4,31 +4,81 @@ from __future__ import annotations
 
 from typing import Any
 
+import cython
 import numpy as np
+from cython.cimports.libc.math import sqrt
+
+from streamkde._core.base.c_types import Index, IntVector, Matrix, Pointer, Vector
+from streamkde._core.base.vectors import dot
 
 
-def discriminant(values: Any, weights: Any, classes: Any, groups: int) -> Any:
-    """For each class, a constant and a slope along each line of `values`.
+@cython.cfunc
+def _centre(values: Pointer, weights: Pointer, n: Index, total: float) -> float:
+    """Take the mean from each value, and return it. A missing value stands at the mean."""
+    mean: float = dot(values, weights, n) / total
+    i: Index
+    if mean != mean:
+        mean = total = 0.0
+        for i in range(n):
+            mean += values[i] * weights[i] if values[i] == values[i] else 0.0
+            total += weights[i] if values[i] == values[i] else 0.0
+        mean = mean / total if total > 0.0 else 0.0
+    for i in range(n):
+        values[i] = values[i] - mean if values[i] == values[i] else 0.0
+    return mean
 
-    The weights count rows. A missing value stands at its feature's mean.
+
+@cython.cfunc
+def discriminant(values: Matrix, weights: Vector, classes: IntVector, groups: Index) -> Any:
+    """For each class, a constant and a slope along each line of `values`, which are used up.
+
+    The weights count rows.
     """
-    if np.isnan(centre := values @ weights / weights.sum()).any():
-        shown = values == values
-        centre = np.where(shown, values, 0.0) @ weights / (shown @ weights)
-        values = np.where(shown, values, centre[:, None])
-    values = values - centre[:, None]
-    weighted = values * weights
-    totals = np.bincount(classes, weights, groups)
-    places = classes + groups * np.arange(len(values))[:, None]
-    sums = np.bincount(places.ravel(), weighted.ravel(), groups * len(values))
-    means = sums.reshape(-1, groups) / (totals + 1e-9)
-    squares = weighted @ values.T
-    within = squares - (means * totals) @ means.T
-    n = totals.sum()
-    freedom = max(n - np.count_nonzero(totals), 0.0)
+    size: Index = values.shape[0]
+    n: Index = min(values.shape[1], weights.shape[0])
+    totals: Vector = np.zeros(groups)
+    roots: Vector = np.empty(n)
+    total: float = 0.0
+    freedom: float = 0.0
+    i: Index
+    j: Index
+    k: Index
+    group: Index
+    for i in range(n):
+        freedom -= totals[classes[i]] == 0.0
+        totals[classes[i]] += weights[i]
+        total += weights[i]
+        roots[i] = sqrt(weights[i])
+    freedom = max(total + freedom, 0.0)
+    centres: Vector = np.empty(size)
+    means: Matrix = np.zeros((size, groups))
+    root: Pointer = cython.address(roots[0])
+    for j in range(size):
+        line: Pointer = cython.address(values[j, 0])
+        sums: Pointer = cython.address(means[j, 0])
+        centres[j] = _centre(line, cython.address(weights[0]), n, total)
+        for i in range(n):
+            line[i] *= root[i]
+        for i in range(n):
+            sums[classes[i]] += line[i] * root[i]
+        for group in range(groups):
+            sums[group] /= totals[group] + 1e-9
+
+    rooted, class_means = np.asarray(values), np.asarray(means)
+    covariance = rooted @ rooted.T
+    matrix: Matrix = covariance
+    between: Matrix = (class_means * np.asarray(totals)) @ class_means.T
     # So many rows more are taken to have shown no correlation.
-    leaning = 0.5 * len(values)
-    variances = (within.diagonal() + squares.diagonal() / n) / (freedom + 1) + 1e-9
-    covariance = (within + leaning * np.diag(variances)) / (freedom + leaning)
-    slopes = np.linalg.solve(covariance, means)
-    return np.vstack([-0.5 * (slopes * means).sum(axis=0) - centre @ slopes, slopes])
+    leaning: float = 0.5 * size
+    for j in range(size):
+        variance: float = (matrix[j, j] - between[j, j] + matrix[j, j] / total) / (freedom + 1.0)
+        for k in range(size):
+            matrix[j, k] = (matrix[j, k] - between[j, k]) / (freedom + leaning)
+        matrix[j, j] += leaning * (variance + 1e-9) / (freedom + leaning)
+    found = np.zeros((size + 1, groups))
+    found[1:] = np.linalg.solve(covariance, class_means)
+    plane: Matrix = found
+    for j in range(size):
+        for group in range(groups):
+            plane[0, group] -= plane[j + 1, group] * (0.5 * means[j, group] + centres[j])
+    return found

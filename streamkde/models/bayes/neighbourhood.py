@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, fabs, fabsf, sqrt
+from cython.cimports.libc.math import INFINITY, fabsf, sqrt
 from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import (
@@ -21,7 +19,6 @@ from streamkde._core.base.c_types import (
     SinglePointer,
     Vector,
 )
-from streamkde._core.base.vectors import dot
 
 SHORTEST = cython.declare(cython.const[cython.int], 16)
 # Kernels reach to the last of so many nearest rows, in three shapes from blunt to sharp.
@@ -90,6 +87,23 @@ def _usual_gap(z: float) -> float:
     return sqrt(z * z + 0.64)
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _dot_by_eights(a: SinglePointer, b: SinglePointer, n: Index) -> float:
+    lanes = cython.declare(cython.float[8])
+    i: Index
+    lane: Index
+    for lane in range(8):
+        lanes[lane] = 0.0
+    for i in range(0, n, 8):
+        for lane in range(8):
+            lanes[lane] += a[i + lane] * b[i + lane]
+    for lane in range(4):
+        lanes[lane] += lanes[lane + 4]
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+
+
 @cython.final
 @cython.cclass
 class Neighbourhood:
@@ -107,6 +121,7 @@ class Neighbourhood:
     point: Vector
     factors: Vector
     is_text: IntVector
+    waiting: Index  # the one whose costs are yet to be added, or -1
 
     ages: IntVector
     keys: Vector
@@ -143,10 +158,6 @@ class Neighbourhood:
         return cython.address(self.table[RESERVED + feature, 0])
 
     @cython.cfunc
-    def features(self) -> Any:
-        return np.asarray(self.table)[RESERVED:, : self.size]
-
-    @cython.cfunc
     def hide(self, slot: Index, hidden: Flag) -> None:
         position: Index = self.positions[slot]
         self.table[VACANCY, position] = INFINITY if hidden else 0.0
@@ -160,7 +171,7 @@ class Neighbourhood:
 
     @cython.cfunc
     def begin(self) -> None:
-        self.used = 0
+        self.used, self.waiting = 0, -1
         costs: SinglePointer = cython.address(self.table[COSTS, 0])
         vacancies: SinglePointer = cython.address(self.table[VACANCY, 0])
         memcpy(costs + self.start, vacancies + self.start, 4 * (self.size - self.start))
@@ -191,10 +202,29 @@ class Neighbourhood:
                 gap = fabsf(values[i] - x)
                 gap = gap if gap == gap else usual
                 costs[i] += gap * (linear + square * gap)
+        elif self.waiting < 0:
+            self.waiting = self.used - 1
         else:
-            for i in range(n):
-                gap = fabsf(values[i] - x)
-                costs[i] += gap * (linear + square * gap)
+            self.add_pair(self.waiting, self.used - 1, 1.0)
+
+    @cython.cfunc
+    def add_pair(self, first: Index, second: Index, share: float) -> None:
+        """Two features a pass spare the traffic to the costs. The second counts by `share`."""
+        self.waiting = -1
+        costs: SinglePointer = cython.address(self.table[COSTS, 0]) + self.start
+        a: SinglePointer = self.line(self.lines[first]) + self.start
+        b: SinglePointer = self.line(self.lines[second]) + self.start
+        x: Single = self.point[first]
+        y: Single = self.point[second]
+        p: Single = self.factors[first]
+        q: Single = self.factors[second] * share
+        bent_p: Single = p * BEND
+        bent_q: Single = q * BEND
+        i: Index
+        for i in range(self.size - self.start):
+            u: Single = fabsf(a[i] - x)
+            v: Single = fabsf(b[i] - y)
+            costs[i] = costs[i] + u * (p + bent_p * u) + v * (q + bent_q * v)
 
     @cython.cfunc
     def search(self, horizon: Index) -> None:
@@ -202,6 +232,8 @@ class Neighbourhood:
 
         Only a row nearer than those of the memory before can be among them, and few are.
         """
+        if self.waiting >= 0:
+            self.add_pair(self.waiting, self.waiting, 0.0)
         costs: SinglePointer = cython.address(self.table[COSTS, 0]) + (self.size - 1)
         keys: Pointer = cython.address(self.keys[0])
         ages = cython.cast(cython.p_int, cython.address(self.ages[0]))
@@ -276,7 +308,9 @@ class Neighbourhood:
         n: Index = min(self.found[memory], NEAREST)
         positions = cython.declare(cython.int[48])
         shares = cython.declare(cython.double[48])
-        parts = cython.declare(cython.double[48])
+        parts = cython.declare(cython.float[48])
+        short_shares = cython.declare(cython.float[48])
+        short_pulls = cython.declare(cython.float[48])
         pulls = cython.declare(cython.double[48])
         total: float = 0.0
         own: float = 0.0
@@ -294,26 +328,34 @@ class Neighbourhood:
         # The spare share keeps a mislabelled row from pulling hard.
         per_own: float = self.spans[memory] / (own + 0.02 * total)
         for i in range(n):
-            shares[i] /= total
-            pulls[i] = (own * shares[i] - pulls[i]) * per_own
+            short_shares[i] = shares[i] / total
+            short_pulls[i] = (own * (shares[i] / total) - pulls[i]) * per_own
+        padded: Index = (n + 7) & ~7
+        for i in range(n, padded):
+            positions[i], short_shares[i], short_pulls[i] = positions[0], 0.0, 0.0
+        one: Single = 1.0
+        half: Single = 0.5
+        bend: Single = BEND
+        mismatch: Single = MISMATCH
         all_slopes: float = 0.0
         all_costs: float = 1e-300
         for k in range(self.used):
             values: SinglePointer = self.line(self.lines[k])
-            z: float = self.point[k]
-            for i in range(n):
+            z: Single = self.point[k]
+            for i in range(padded):
                 parts[i] = values[positions[i]]
-            usual: float = _usual_gap(z)
+            usual: Single = _usual_gap(z)
             if self.is_text[k]:
-                for i in range(n):
-                    gap: float = min(fabs(parts[i] - z), 1.0)
-                    parts[i] = MISMATCH * (gap if parts[i] == parts[i] else 0.5)
+                for i in range(padded):
+                    gap: Single = fabsf(parts[i] - z)
+                    parts[i] = mismatch * (min(gap, one) if gap == gap else half)
             else:
-                for i in range(n):
-                    gap = fabs(parts[i] - z) if parts[i] == parts[i] else usual
-                    parts[i] = gap * (1.0 + BEND * gap)
-            self.slopes[0, k] = dot(parts, pulls, n) * self.factors[k]
-            self.slopes[1, k] = dot(parts, shares, n) * self.factors[k]
+                for i in range(padded):
+                    gap = fabsf(parts[i] - z)
+                    gap = gap if gap == gap else usual
+                    parts[i] = gap * (one + bend * gap)
+            self.slopes[0, k] = _dot_by_eights(parts, short_pulls, padded) * self.factors[k]
+            self.slopes[1, k] = _dot_by_eights(parts, short_shares, padded) * self.factors[k]
             all_slopes += self.slopes[0, k]
             all_costs += self.slopes[1, k]
         # Stretching all features alike changes no neighbour.

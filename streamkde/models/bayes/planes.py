@@ -83,6 +83,18 @@ class Planes(Stateful):
         return line
 
     @cython.cfunc
+    def set_first(self, terms: list[Any], plane: Matrix) -> None:
+        """Give the first plane its constants, and then slopes along these terms alone."""
+        groups: Index = self.groups
+        self.table[:, groups : 2 * groups] = 0.0
+        k: Index
+        group: Index
+        for k in range(len(terms) + 1):
+            line: Index = self.line_of(terms[k - 1]) if k else 0
+            for group in range(groups):
+                self.table[line, groups + group] = plane[k, group]
+
+    @cython.cfunc
     def keep_only(self, terms: list[Any]) -> None:
         self.table = np.asarray(self.table)[[0] + [self.lines[term] for term in terms]]
         self.lines = {term: line + 1 for line, term in enumerate(terms)}

@@ -6,11 +6,12 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, exp, log, sqrt
+from cython.cimports.libc.math import INFINITY, NAN, exp, log, sqrt
 
 from streamkde._core.base.c_types import (
     Flag,
     Index,
+    IntVector,
     Matrix,
     Pointer,
     SinglePointer,
@@ -130,25 +131,37 @@ class TunedDensities(ScaledRows):
     @cython.cfunc
     def fit_discriminant(self) -> None:
         near: Neighbourhood = self.neighbourhood()
-        terms, lines = [], []
-        for name, axis, values in zip(self.names, self.axes[1:], near.features()[1:], strict=True):
-            if cython.cast(Axis, axis).shown_by() < 2:
+        terms: list[Any] = []  # the feature, the term, and for a category its code
+        j: Index
+        for j in range(len(self.names)):
+            axis: Axis = self.axes[j + 1]
+            if axis.shown_by() < 2:
                 continue
             if not axis.is_text and axis.spread > 0.0:
-                terms.append(name)
-                lines.append(values)
+                terms.append((j, self.names[j], NAN))
             elif axis.is_text and 1 < len(axis.categories) <= MOST_CATEGORIES:
-                codes = sorted(axis.categories)
-                terms += [(name, code) for code in codes]
-                lines.append(values == np.array(codes)[:, None])
-        self.planes.by_term()[:, 1] = 0.0
+                terms += [(j, (self.names[j], each), each) for each in sorted(axis.categories)]
         if not 0 < len(terms) <= MOST_CORRELATED:
+            self.planes.set_first([], np.zeros((1, len(self.labels))))
             return
-        weights, classes = self.rows.array()[:2, np.asarray(near.slots)[: near.size]]
-        values = np.vstack(lines, dtype=float)
-        found = discriminant(values, weights / self.unit(), classes.astype(int), len(self.labels))
-        lines = [0] + [self.planes.line_of(term) for term in terms]
-        self.planes.by_term()[lines, 1] = found
+        n: Index = near.size
+        values: Matrix = np.empty((len(terms), n))
+        weights: Vector = np.empty(n)
+        classes: IntVector = np.empty(n, np.intc)
+        unit: float = self.unit()
+        i: Index
+        k: Index
+        code: float
+        for i in range(n):
+            weights[i] = self.rows.table[0, near.slots[i]] / unit
+            classes[i] = cython.cast(cython.int, self.rows.table[1, near.slots[i]])
+        for k, (j, _, code) in enumerate(terms):
+            given: SinglePointer = near.line(j + 1)
+            line: Pointer = cython.address(values[k, 0])
+            for i in range(n):
+                line[i] = given[i] if code != code else 1.0 if given[i] == code else 0.0
+        plane = discriminant(values, weights, classes, len(self.labels))
+        self.planes.set_first([term for _, term, _ in terms], plane)
 
     @cython.cfunc
     def tidy(self) -> None:
