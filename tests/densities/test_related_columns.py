@@ -177,3 +177,16 @@ def test_a_grid_has_the_density_at_its_nodes(blank, over):
     assert heights == pytest.approx(density.pdf(mesh).reshape(64, 64), abs=0.005 * heights.max())
     if isinstance(over, list):
         assert np.trapezoid(np.trapezoid(heights, ys), xs) == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-120, 1e120])
+@pytest.mark.parametrize("gap", [False, True])
+def test_a_normal_densitys_blocks_equal_its_rows(unit, gap):
+    X = np.random.default_rng(0).normal(size=(400, 3)).cumsum(axis=1) * [unit, 1, 1] + [0, 1e6, 0]
+    X[5, 2] = np.nan if gap else 0.0
+    in_blocks, by_row = sk.MultivariateGaussian(), sk.MultivariateGaussian()
+    for part in np.split(X, [10, 200]):
+        in_blocks.update_many(part)
+    for row in X:
+        by_row.update(dict(enumerate(row)))
+    assert in_blocks.log_pdf(X[10:]) == pytest.approx(by_row.log_pdf(X[10:]), abs=1e-7)

@@ -53,7 +53,7 @@ def _numbers_of(frame: Any) -> dict[Any, Any] | None:
         return None
     if library.__name__ == "pandas":
         names = frame.columns.tolist()
-    elif all(kind.is_numeric() or kind is library.Boolean for kind in set(map(type, frame.dtypes))):
+    elif all(dtype.is_numeric() or dtype == library.Boolean for dtype in frame.dtypes):
         # Polars would turn dates among numbers into numbers too.
         names = frame.columns
     else:

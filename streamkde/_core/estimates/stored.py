@@ -46,7 +46,7 @@ class StoredRows(RowSummary):
     spreads: Vector
     has_spreads: Flag
     filled: Rows | None
-    shown_by: Vector
+    shown_by: Vector  # how many classes have each column of `filled`, or -1 until it is filled
     tree: Tree | None
     full_scans: Index
 
@@ -340,9 +340,21 @@ class StoredRows(RowSummary):
 
     @cython.cfunc
     def complete_rows(self) -> Rows:
+        j: Index
+        for j in range(self.width()):
+            self.fill(j)
+        return self.filled or self.rows
+
+    @cython.cfunc
+    def fill(self, column: Index) -> Rows:
+        """A copy of the rows in which this column, at least, has no gaps."""
         if self.filled is None:
-            self.filled = self.rows.filled(self.shown_by, len(self.labels))
-        return self.filled
+            self.filled = self.rows.without_values()
+            self.shown_by[:] = -1.0
+        filled: Rows = self.filled
+        if self.shown_by[column] < 0.0:
+            self.shown_by[column] = filled.fill(self.rows, column + 2, len(self.labels))
+        return filled
 
     @cython.cfunc
     def aim(self) -> Scan:
@@ -361,7 +373,7 @@ class StoredRows(RowSummary):
                 continue
             factor: float = 1.0 / self.unit_length(j)
             if held < self.count:
-                filled: Rows = self.complete_rows()
+                filled: Rows = self.fill(j)
                 if comparing and self.shown_by[j] < 2.0:
                     continue
                 scan.rows = filled
@@ -369,6 +381,8 @@ class StoredRows(RowSummary):
                     # Borrowed values are no evidence: a feature counts as far as rows have it.
                     factor *= cython.cast(cython.double, held) / self.count
             scan.add_feature(j, self.row[j], factor, self.extent(j))
+        for j in range(0 if scan.rows is self.rows else scan.size):
+            self.fill(scan.columns[j])
         self.attach_tree(scan)
         return scan
 

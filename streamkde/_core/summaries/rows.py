@@ -7,6 +7,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.math import NAN
+from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import Index, IntVector, Matrix, Pointer, Vector
 from streamkde._core.base.state import Stateful
@@ -70,46 +71,51 @@ class Rows(Stateful):
             self.size, self.vacant = 0, []
 
     @cython.cfunc
-    def filled(self, shown_by: Vector, classes: Index) -> Rows:
-        """A copy in which each missing value is borrowed from another row, in turn.
+    def without_values(self) -> Rows:
+        """A copy of the weights and classes, with room for the features."""
+        table = np.zeros((self.table.shape[0], self.table.shape[1]))
+        table[:2] = np.asarray(self.table)[:2]
+        rows: Rows = Rows(table, self.size)
+        rows.vacant = list(self.vacant)
+        return rows
+
+    @cython.cfunc
+    def fill(self, source: Rows, line: Index, classes: Index) -> Index:
+        """Copy a line, borrowing each missing value from another row in turn.
 
         The lenders are of the same class if it has any. Every row then counts, the density still
-        has mass 1, and a feature that a class lacks says nothing for or against it. `shown_by`
-        receives the number of classes that have each feature.
+        has mass 1, and a feature that a class lacks says nothing for or against it. Return the
+        number of classes that have the feature.
         """
-        rows: Rows = Rows(np.array(self.table), self.size)
-        rows.vacant = list(self.vacant)
         lenders: IntVector = np.empty(self.size + 1, np.intc)
         turns: IntVector = np.empty(classes, np.intc)  # each class's place in `lenders`, or -1
-        line: Index
+        weights: Pointer = self.line(0)
+        groups: Pointer = self.line(1)
+        values: Pointer = self.line(line)
+        memcpy(values, source.line(line), 8 * min(self.size, source.size))
         slot: Index
         group: Index
-        for line in range(2, rows.table.shape[0]):
-            weights: Pointer = rows.line(0)
-            groups: Pointer = rows.line(1)
-            values: Pointer = rows.line(line)
-            for group in range(classes):
-                turns[group] = -1
-            n: Index = 0
-            for slot in range(rows.size):
-                if values[slot] == values[slot] and weights[slot] > 0.0:
-                    turns[cython.cast(cython.Py_ssize_t, groups[slot])] = n
-                    lenders[n] = slot
-                    n += 1
-            shown_by[line - 2] = 0.0
-            for group in range(classes):
-                shown_by[line - 2] += turns[group] >= 0
-            spare: Index = 0
-            for slot in range(rows.size if n else 0):
-                if values[slot] != values[slot] and weights[slot] > 0.0:
-                    group = cython.cast(cython.Py_ssize_t, groups[slot])
-                    turn: Index = turns[group]
-                    if turn < 0:
-                        turn = spare = (spare + 1) % n
-                    else:
-                        turn = (turn + 1) % n
-                        while cython.cast(cython.Py_ssize_t, groups[lenders[turn]]) != group:
-                            turn = (turn + 1) % n
-                        turns[group] = turn
-                    values[slot] = values[lenders[turn]]
-        return rows
+        turns[:] = -1
+        n: Index = 0
+        for slot in range(self.size):
+            if values[slot] == values[slot] and weights[slot] > 0.0:
+                turns[cython.cast(cython.Py_ssize_t, groups[slot])] = n
+                lenders[n] = slot
+                n += 1
+        shown_by: Index = 0
+        for group in range(classes):
+            shown_by += turns[group] >= 0
+        spare: Index = 0
+        for slot in range(self.size if n else 0):
+            if values[slot] != values[slot] and weights[slot] > 0.0:
+                group = cython.cast(cython.Py_ssize_t, groups[slot])
+                turn: Index = turns[group]
+                if turn < 0:
+                    turn = spare = spare + 1 if spare + 1 < n else 0
+                else:
+                    turn = turn + 1 if turn + 1 < n else 0
+                    while cython.cast(cython.Py_ssize_t, groups[lenders[turn]]) != group:
+                        turn = turn + 1 if turn + 1 < n else 0
+                    turns[group] = turn
+                values[slot] = values[lenders[turn]]
+        return shown_by

@@ -18,6 +18,7 @@ from streamkde._core.base.c_types import (
     Pointer,
     Single,
     SinglePointer,
+    Vector,
 )
 from streamkde._core.base.exported import State, export_fields, floats, require, restore_fields
 from streamkde._core.base.state import Stateful
@@ -226,7 +227,7 @@ class Axis(Stateful):
         return max(self.sums[group, WEIGHT], 0.0) if self.sums[group, ROWS] > 0.0 else 0.0
 
     @cython.cfunc
-    def weigh(self, z: float, per_unit: float, products: Matrix) -> Flag:
+    def weigh(self, z: float, per_unit: float, products: Vector) -> Flag:
         """Multiply each class's product by its density at z, to the power -2, if z can tell.
 
         The density is Student's t with 15 degrees of freedom. Its variance leans on that of all
@@ -268,11 +269,11 @@ class Axis(Stateful):
                 squares: float = max(self.sums[group, SECOND] - self.sums[group, FIRST] * mean, 0.0)
                 variance = (squares * per_unit + 2.0 * usual) / (max(weight * per_unit, 1.0) + 1.0)
             tail: float = min(1.0 + (z - mean) ** 2 / (15.0 * variance), 1e12)
-            products[0, group] *= variance * (((tail * tail) ** 2) ** 2) ** 2
+            products[group] *= variance * (((tail * tail) ** 2) ** 2) ** 2
         return True
 
     @cython.cfunc
-    def weigh_category(self, code: Any, per_unit: float, products: Matrix) -> Flag:
+    def weigh_category(self, code: Any, per_unit: float, products: Vector) -> Flag:
         """The same for a category's share, which leans on its share of all classes."""
         weights: list[float] | None = self.categories.get(code)
         if weights is None or len(self.categories) < 2:
@@ -288,7 +289,7 @@ class Axis(Stateful):
         for group in range(self.sums.shape[0]):
             own = max(cython.cast(cython.double, weights[group]), 0.0) * per_unit
             rows: float = self.weight_of(group) * per_unit
-            products[0, group] *= ((rows + 4.0) / (own + 4.0 * usual)) ** 2
+            products[group] *= ((rows + 4.0) / (own + 4.0 * usual)) ** 2
             between += (own - rows * usual) ** 2 / rows if rows > 0.0 else 0.0
         self.parting = min(between / (total * per_unit * usual * (1.0 - usual) + 1e-9), 1.0)
         return True

@@ -101,7 +101,8 @@ def _dot_by_eights(a: SinglePointer, b: SinglePointer, n: Index) -> float:
             lanes[lane] += a[i + lane] * b[i + lane]
     for lane in range(4):
         lanes[lane] += lanes[lane + 4]
-    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+    total: Single = (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+    return total
 
 
 @cython.final

@@ -44,10 +44,13 @@ class TunedDensities(ScaledRows):
     planes: Planes
     panel: Panel
     owes_rehearsal: Flag
-    by_class: Matrix  # lines of working values
+    # Working values.
+    products: Vector  # by class: naive Bayes's densities, to the power -2
+    priors: Vector
+    boosts: Vector  # what each class's remembered rows are multiplied by
     by_slot: Vector
 
-    _transient = "owes_rehearsal by_class by_slot"
+    _transient = "owes_rehearsal products priors boosts by_slot"
 
     def __init__(self, tunes_memory: Flag) -> None:
         super().__init__(len(MEMORIES) if tunes_memory else 1)
@@ -65,7 +68,8 @@ class TunedDensities(ScaledRows):
 
     def _reset_caches(self) -> None:
         super()._reset_caches()
-        self.by_class, self.by_slot = np.zeros((3, len(self.labels))), np.zeros(1)
+        self.products, self.priors, self.boosts = np.zeros((3, len(self.labels)))
+        self.by_slot = np.zeros(1)
 
     def export(self, window: Any) -> State:
         tuning = {
@@ -107,7 +111,7 @@ class TunedDensities(ScaledRows):
     def reshape(self) -> None:
         ScaledRows.reshape(self)
         self.planes.set_groups(len(self.labels))
-        self.by_class = np.zeros((3, len(self.labels)))
+        self.products, self.priors, self.boosts = np.zeros((3, len(self.labels)))
 
     @cython.cfunc
     def remove(self, x: float, w: float, g: float) -> None:
@@ -207,10 +211,10 @@ class TunedDensities(ScaledRows):
 
         # Under a half-life, the nearest of all rows would mostly be faded ones.
         near.search(near.size if self.newest == 1.0 else cython.cast(cython.Py_ssize_t, 2 * n + 1))
-        priors: Pointer = cython.address(self.by_class[1, groups - 1]) + (1 - groups)
+        priors: Vector = self.priors
         for group in range(groups):
-            self.by_class[2, group] = self.stands_for(group)
-            weight: float = self.group_weights[group] * self.by_class[2, group]
+            self.boosts[group] = self.stands_for(group)
+            weight: float = self.group_weights[group] * self.boosts[group]
             priors[group] = (weight / unit + 0.5) / (n + 0.5 * groups)
             log_weight: float = log(weight / unit + 1e-9)
             panel.opinions[naive, group] += log_weight
@@ -223,7 +227,7 @@ class TunedDensities(ScaledRows):
         for e in range(naive):
             for group in range(groups):
                 if e >= naive - SHAPES:
-                    panel.opinions[e, group] *= self.by_class[2, group]
+                    panel.opinions[e, group] *= self.boosts[group]
                 panel.opinions[e, group] += 0.02 * unit * priors[group]
             panel.normalise(e, doubt)
         for e in range(naive, panel.experts):
@@ -246,13 +250,13 @@ class TunedDensities(ScaledRows):
         """
         continuity: float = 0.0
         groups: Index = len(self.labels)
-        products: Matrix = self.by_class
+        products: Vector = self.products
         per_unit: float = 1.0 / unit
         trust: float = 1.0 / (0.03 + unit / self.total + self.total * per_unit / 300.0)
         group: Index
         j: Index
         for group in range(groups):
-            products[0, group] = 1.0
+            products[group] = 1.0
         for j in range(len(self.names)):
             axis: Axis = self.axes[j + 1]
             if self.row[j] != self.row[j] or axis.shown_by() < 2:
@@ -272,11 +276,11 @@ class TunedDensities(ScaledRows):
                 self.planes.add(self.names[j], z)
             for group in range(groups):
                 # One logarithm serves as many features as a double can hold.
-                if not 1e-80 < products[0, group] < 1e80:
-                    naive[group] -= 0.5 * log(products[0, group])
-                    products[0, group] = 1.0
+                if not 1e-80 < products[group] < 1e80:
+                    naive[group] -= 0.5 * log(products[group])
+                    products[group] = 1.0
         for group in range(groups):
-            naive[group] -= 0.5 * log(products[0, group])
+            naive[group] -= 0.5 * log(products[group])
         return continuity
 
     @cython.cfunc
@@ -365,20 +369,20 @@ class TunedDensities(ScaledRows):
         for group in range(len(self.labels)):
             # Half the turns go to the classes in equal parts, or a rare one would seldom have any.
             even: float = self.total / (self.live_groups * (self.group_weights[group] or 1.0))
-            self.by_class[2, group] = 0.5 * (self.stands_for(group) + even)
+            self.boosts[group] = 0.5 * (self.stands_for(group) + even)
         slot: Index = 0
         position: Index
         for position in range(near.start, near.size):
             if near.is_shown(position):
                 slot = near.slots[position]
                 group = cython.cast(cython.Py_ssize_t, self.rows.table[1, slot])
-                due -= self.rows.table[0, slot] * self.by_class[2, group]
+                due -= self.rows.table[0, slot] * self.boosts[group]
                 if due < 0.0:
                     break
         self.stage_slot(slot)
         if self.group_counts[self.group] < 2:
             return
-        importance: float = self.stands_for(self.group) / self.by_class[2, self.group]
+        importance: float = self.stands_for(self.group) / self.boosts[self.group]
         self.counts = dict(self.bag.rows.get(slot, {}))
         weight: float = self.rows.table[0, slot]
         self.rows.table[0, slot] = 0.0
