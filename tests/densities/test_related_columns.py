@@ -91,7 +91,7 @@ def test_marginals_cdf_and_draws_belong_to_the_leaning_kernels(settings):
 
 
 @pytest.mark.parametrize(
-    ("d", "rho", "bandwidth"), [(2, 0.9, "auto"), (3, 0.5, "auto"), (2, 0, 0.1)]
+    ("d", "rho", "bandwidth"), [(2, 0.9, "auto"), (3, 0.5, "auto"), (3, 0.999, "auto"), (2, 0, 0.1)]
 )
 def test_many_rows_are_joined_within_the_budget(d, rho, bandwidth):
     table = correlated(400_000, rho, d)
@@ -101,6 +101,21 @@ def test_many_rows_are_joined_within_the_budget(d, rho, bandwidth):
     assert density._raw_memory_usage < 8e6 and density.var["a"] == pytest.approx(
         table[:, 0].var(ddof=1)
     )
+
+
+def test_a_thin_ridge_gets_no_worse_past_the_budget():
+    table, unseen = correlated(100_000, 0.9999, 3), correlated(500, 0.9999, 3, seed=1)
+    few, many = fitted(sk.MultivariateKDE(), table[:20_000]), fitted(sk.MultivariateKDE(), table)
+    merged = sk.MultivariateKDE()
+    merged.merge(fitted(sk.MultivariateKDE(), table[:50_000]))
+    merged.merge(fitted(sk.MultivariateKDE(), table[50_000:]))
+    for density in (many, merged):
+        assert density.log_pdf(unseen).mean() > few.log_pdf(unseen).mean() - 0.005
+
+
+def test_features_that_are_alike_get_cells_that_are_alike():
+    widths = fitted(sk.MultivariateKDE(), correlated(400_000, 0, 3)).current_bandwidth.values()
+    assert max(widths) < 2.1 * min(widths)
 
 
 def test_many_features_keep_a_weighted_draw_of_the_rows():

@@ -25,6 +25,8 @@ FEWEST_ROWS = cython.declare(cython.Py_ssize_t, 4096)
 MOST_CELL_FEATURES = cython.declare(cython.Py_ssize_t, 4)
 # So many cells from the middle they start to widen, or heavy tails would take them all.
 EVEN_CELLS = cython.declare(cython.double, 256.0)
+# How far, in its own widths, a kernel may lean across the grid before the grid follows it.
+MOST_LEAN = cython.declare(cython.double, 0.5)
 
 
 @cython.cclass
@@ -33,6 +35,7 @@ class CondensedRows(StoredRows):
 
     condenses: Flag
     cell_widths: Vector  # 0 for a feature whose values have not been joined
+    cell_axes: Any  # a line for each feature, which gives a row's place along it; None if upright
     room: Index  # rows at which they are joined next, if that is more than the budget allows
     drawn: Flag
 
@@ -46,6 +49,7 @@ class CondensedRows(StoredRows):
             slots = np.flatnonzero(self.rows.array()[0] > 0)
             rows = self.export_window(slots) | {"weights": self.rows.array()[0, slots]}
             joined = {"cell_widths": np.array(self.cell_widths), "room": self.room}
+            joined |= {} if self.cell_axes is None else {"cell_axes": np.array(self.cell_axes)}
             state["rows"] = rows | joined | {"drawn": self.drawn}
         return state
 
@@ -58,6 +62,8 @@ class CondensedRows(StoredRows):
             require((len(weights) > 0) == (self.count > 0), "the number of rows")
             self.restore_window(rows, weights)
             self.cell_widths = floats(rows["cell_widths"], len(self.names))
+            if "cell_axes" in rows:
+                self.cell_axes = floats(rows["cell_axes"], len(self.names), len(self.names))
             self.room, self.drawn = rows["room"], rows["drawn"]
 
     @cython.cfunc
@@ -68,6 +74,10 @@ class CondensedRows(StoredRows):
     def reshape(self) -> None:
         StoredRows.reshape(self)
         self.cell_widths = widened(self.cell_widths, len(self.names))
+        if self.cell_axes is not None and len(self.cell_axes) < len(self.names):
+            axes = np.eye(len(self.names))
+            axes[: len(self.cell_axes), : len(self.cell_axes)] = self.cell_axes
+            self.cell_axes = axes
 
     @cython.cfunc
     def keep(self, x: float) -> float:
@@ -131,6 +141,7 @@ class CondensedRows(StoredRows):
         if self.condenses:
             self.rows.size, self.rows.vacant, self.drawn = 0, [], False
             np.asarray(self.cell_widths).fill(0.0)
+            self.cell_axes = None
 
     @cython.cfunc
     def absorb(self, other: Summary, factor: float) -> None:
@@ -141,6 +152,10 @@ class CondensedRows(StoredRows):
         added = np.full((self.rows.table.shape[0], source.shape[1]), NAN)
         added[0] = source[0] * factor
         added[1] = np.array([self.groups[y] for y in theirs.labels])[source[1].astype(int)]
+        if theirs.cell_axes is not None and not np.any(self.cell_widths):
+            places = [self.columns[name] for name in theirs.names]
+            self.cell_axes = np.eye(len(self.names))
+            self.cell_axes[np.ix_(places, places)] = theirs.cell_axes
         j: Index
         for j in range(len(theirs.names)):
             column: Index = self.columns[theirs.names[j]]
@@ -203,6 +218,11 @@ class CondensedRows(StoredRows):
         raise NotImplementedError
 
     @cython.cfunc
+    def kernel_shape(self) -> Any:
+        """The bandwidth matrix, which is a lower triangle."""
+        raise NotImplementedError
+
+    @cython.cfunc
     def finest_length(self, column: Index) -> float:
         """The kernel's width along a feature, with the others held still."""
         return self.unit_length(column)
@@ -236,9 +256,11 @@ class CondensedRows(StoredRows):
     @cython.cfunc
     def join_rows(self, kept: Index) -> None:
         """Cells start narrower than the kernels, which shrink as rows come, and never narrow."""
+        self.lean_cells()
+        lengths: Vector = self.lengths_without_cells()
         j: Index
         for j in range(len(self.names)):
-            wanted: float = 0.4 * self.finest_length(j) / self.cells_a_bandwidth()
+            wanted: float = 0.4 * lengths[j] / self.cells_a_bandwidth()
             if wanted > self.cell_widths[j] and self.spreads[j] > 0.0:
                 self.cell_widths[j] = grid_width(1.5 * wanted)
         _: Index
@@ -251,14 +273,51 @@ class CondensedRows(StoredRows):
             finest: float = INFINITY
             for j in range(len(self.names)):
                 width: float = self.cell_widths[j]
-                if 0.0 < 2.0 * width <= self.widest_cell(j) and width < finest * self.finest_length(
-                    j
-                ):
-                    chosen, finest = j, width / self.finest_length(j)
+                in_kernels: float = width / lengths[j]
+                if 0.0 < 2.0 * width <= self.widest_cell(j) and in_kernels < finest:
+                    chosen, finest = j, in_kernels
             if chosen < 0:
                 break
             self.cell_widths[chosen] *= 2.0
         self.room = self.rows.size * 3 // 2
+
+    @cython.cfunc
+    def lengths_without_cells(self) -> Vector:
+        """Kernels widen to hide the cells, so beside those the coarsest side would look fine."""
+        widths: Vector = self.cell_widths
+        self.cell_widths = np.zeros_like(widths)
+        lengths: Vector = np.array([self.finest_length(j) for j in range(len(self.names))])
+        self.cell_widths = widths
+        return lengths
+
+    @cython.cfunc
+    def lean_cells(self) -> None:
+        """Upright cells would blur a thin ridge. But each new grid cuts the old cells: be slow."""
+        shape = self.kernel_shape()
+        widths = np.diag(shape)
+        with np.errstate(all="ignore"):
+            leaning = (shape if self.cell_axes is None else self.cell_axes @ shape) / widths[
+                :, None
+            ]
+            if np.abs(leaning - np.eye(len(widths))).max() > MOST_LEAN:
+                axes = np.tril(np.linalg.inv(shape / widths[:, None])) * widths[:, None] / widths
+                np.fill_diagonal(axes, 1.0)
+                self.cell_axes = axes if np.isfinite(axes).all() else None
+
+    @cython.cfunc
+    def places_along(self, column: Index) -> Vector:
+        """Of every row, on one of the grid's axes. A blank in another feature adds nothing."""
+        n: Index = self.rows.size
+        found: Vector = self.rows.array()[column + 2].copy()
+        places: Pointer = cython.address(found[0])
+        i: Index
+        k: Index
+        for k in range(0 if self.cell_axes is None else len(self.names)):
+            slope: float = self.cell_axes[column, k]
+            values: Pointer = self.rows.line(k + 2)
+            for i in range(n if slope and k != column else 0):
+                places[i] += slope * values[i] if values[i] == values[i] else 0.0
+        return found
 
     @cython.cfunc
     def join_cells(self) -> None:
@@ -298,7 +357,6 @@ class CondensedRows(StoredRows):
     def cell_keys(self) -> Pointer:
         """A hash of each row's class and cell, in the scan's working space."""
         n: Index = self.rows.size
-        middles: Vector = np.nan_to_num(np.median(self.rows.array()[2:, :: n // 101 + 1], axis=1))
         self.scan.work.reserve(n)
         self.scan.wide = None
         keys = cython.cast(cython.p_ulonglong, self.scan.work.row(0, n))
@@ -309,9 +367,13 @@ class CondensedRows(StoredRows):
         for i in range(n):
             keys[i] = cython.cast(cython.Py_ssize_t, classes[i])
         for j in range(len(self.names)):
-            values: Pointer = self.rows.line(j + 2)
+            along: Vector = self.places_along(j)
+            values: Pointer = cython.address(along[0])
+            some = np.sort(np.asarray(along)[:: n // 101 + 1])
+            middle: float = some[np.isfinite(some).sum() // 2]
             per_width: float = 1.0 / self.cell_widths[j]
-            origin: float = floor(middles[j] * per_width) * self.cell_widths[j]
+            origin: float = floor(middle * per_width) * self.cell_widths[j]
+            origin = origin if fabs(origin) < INFINITY else 0.0
             for i in range(n):
                 place: float = (values[i] - origin) * per_width
                 cell: Bits

@@ -61,6 +61,10 @@ class RowKernels(CondensedRows):
     def cells_a_bandwidth(self) -> float:
         return 1.0 if type(self.kernel) is Normal else 0.25 * self.kernel.cells
 
+    @cython.cfunc
+    def kernel_shape(self) -> Any:
+        return self.kernel_matrix()
+
     def kernel_matrix(self) -> Any:
         """H, with a line for each feature."""
         self.prepare()
@@ -74,8 +78,11 @@ class RowKernels(CondensedRows):
         if scan.size < matrix.shape[1]:
             matrix = triangular_root(matrix)
         table = scan.rows.array()
-        gaps = np.nan_to_num(table[columns + 2] - np.asarray(scan.point)[: scan.size, None])
-        table = np.concatenate([table[:2], np.linalg.solve(matrix, gaps)])
+        with np.errstate(all="ignore"):
+            gaps = table[columns + 2] - np.asarray(scan.point)[: scan.size, None]
+            images = np.linalg.inv(matrix) @ gaps
+        # An image past the range of a double is only very far.
+        table = np.concatenate([table[:2], np.fmax(np.fmin(images, 1e307), -1e307)])
         scan.size, scan.rows, scan.tree = 0, Rows(np.ascontiguousarray(table), table.shape[1]), None
         k: Index
         for k in range(len(columns)):
@@ -156,9 +163,8 @@ class RowKernels(CondensedRows):
         for i in range(scan.rows.size):
             share: float = scan.rows.table[0, i]
             for k in range(scan.size if share > 0.0 else 0):
-                u: float = (scan.rows.table[scan.columns[k] + 2, i] - scan.point[k]) * scan.factors[
-                    k
-                ]
+                value: float = scan.rows.table[scan.columns[k] + 2, i]
+                u: float = (value - scan.point[k]) * scan.factors[k]
                 share *= self.kernel.tail(u) if u > 0.0 else 1.0 - self.kernel.tail(fabs(u))
             total += share
         return min(total / self.total, 1.0)
