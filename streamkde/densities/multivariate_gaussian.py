@@ -22,7 +22,7 @@ from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.multivariate import Multivariate
 from streamkde._core.summaries.base import Summary
-from streamkde._core.summaries.covariance import Covariance, condition
+from streamkde._core.summaries.covariance import Covariance, condition, whole_pairs
 from streamkde._core.summaries.moments import Moments
 from streamkde._display.notebook import as_html
 from streamkde.densities.gaussian import Gaussian, NormalEstimate
@@ -70,8 +70,9 @@ class CorrelatedNormals(Marginals):
         shapes = [np.shape(one["products"]) for one in state["covariances"]]
         require(shapes == [square] * len(state["classes"]), "the size of the covariances")
         super().restore(state)
-        for one, saved in zip(self.covariances, state["covariances"], strict=True):
-            one.restore(saved)
+        for group, saved in enumerate(state["covariances"]):
+            sds = [self.normal(j, group).moments.sd(1.0) for j in range(len(self.names))]
+            self.covariances[group].restore(saved, [sd * sd for sd in sds])
 
     @cython.cfunc
     def reset_work(self) -> None:
@@ -132,8 +133,7 @@ class CorrelatedNormals(Marginals):
         """The same for rows with no gaps, which is quick if ours have none either."""
         covariance: Covariance = self.covariances[group]
         if not covariance.whole:
-            pairs = np.full_like(products, weight), np.zeros_like(products), np.asarray(products)
-            self.join(group, pairs, True, np.asarray(means))
+            self.join(group, whole_pairs(np.asarray(products), weight), True, np.asarray(means))
             return
         j: Index
         for j in range(len(self.names)):
@@ -194,10 +194,10 @@ class CorrelatedNormals(Marginals):
         group: Index
         for group in range(len(theirs.labels)):
             covariance: Covariance = theirs.covariances[group]
-            pairs, means = np.zeros((3, size, size)), np.zeros((3, size))
+            pairs, means = np.zeros((4, size, size)), np.zeros((3, size))
             pairs[:, places[:, None], places] = covariance.pairs(theirs.group_weights[group])
             means[:, places] = theirs.means(group)
-            pairs[::2] *= factor
+            pairs[[0, 2, 3]] *= factor
             means[2] *= factor
             whole: Flag = covariance.whole and len(places) == size
             self.join(self.groups[theirs.labels[group]], pairs, whole, means)
@@ -326,12 +326,17 @@ class CorrelatedNormals(Marginals):
             normal: NormalEstimate = self.normal(self.varying[j], 0)
             self.first[j], self.second[j] = normal.moments.sd(normal.total), normal.sigma()
             matrix[j, j] = 1.0
+        weight: float = self.group_weights[0]
+        kept: float = 1.0
+        if not covariance.whole:
+            # Pairs from different rows may add up to no covariance matrix until they are shrunk.
+            covariance.prepare(self.varying, self.first, len(names), weight, self.count)
+            kept = covariance.kept
+        for j in range(len(names)):
             for k in range(j):
-                product: float = covariance.mean_product(
-                    self.varying[j], self.varying[k], self.group_weights[0]
+                matrix[j, k] = matrix[k, j] = kept * covariance.correlation(
+                    self.varying[j], self.varying[k], self.first[j], self.first[k], weight
                 )
-                value: float = product / self.first[j] / self.first[k]
-                matrix[j, k] = matrix[k, j] = value if fabs(value) < 1e300 else 0.0
         return found
 
     def covariance(self) -> dict[Any, dict[Any, float]]:
@@ -382,7 +387,7 @@ class MultivariateGaussian(Multivariate, MultivariateContinuousDistribution):
     """The normal density with the rows' means and covariances.
 
     Where features are collinear, their correlations are shrunk just enough to give a density.
-    With missing values, each covariance comes from the rows that have both features.
+    With missing values, each correlation comes from the rows that have both features.
 
     Parameters
     ----------

@@ -119,8 +119,9 @@ def test_gaussian_with_gaps_uses_the_rows_that_have_each_pair(how):
     frame = pd.DataFrame(rows)
     assert density.mu == pytest.approx(dict(frame.mean()))
     for a, b in ("ab", "bc", "ac"):
-        both, n = frame[[a, b]].dropna(), frame[[a, b]].count()
-        expected = np.cov(both.T, ddof=0)[0, 1] * math.sqrt((n / (n - 1)).prod())
+        both = frame[[a, b]].dropna()
+        trust = 1 - (2 / len(both)) ** 2 * (1 - len(both) / len(frame))
+        expected = trust * both[a].corr(both[b]) * frame[a].std() * frame[b].std()
         assert density.covariance[a][b] == pytest.approx(expected, rel=1e-9)
 
 

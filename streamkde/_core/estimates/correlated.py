@@ -17,6 +17,7 @@ from streamkde._core.estimates.row_kernels import triangular_root
 from streamkde._core.estimates.ruled_kernels import RuledKernels
 from streamkde._core.estimates.stored import StoredRows
 from streamkde._core.maths.kernels import Kernel
+from streamkde._core.summaries.lending import Lending, whole_part
 from streamkde._core.summaries.rows import Rows
 from streamkde._core.summaries.scan import Scan
 
@@ -40,9 +41,10 @@ class CorrelatedKernels(RuledKernels):
     centres: Vector  # of every feature
     unexplained: Vector  # the share of each one's spread that is left about its regression
     sheared: Rows | None
+    sheared_filled: Rows | None  # the same of `filled`, for as long as that lasts
     known_inverse: Any  # of the shear
 
-    _transient = "sheared known_inverse"
+    _transient = "sheared sheared_filled known_inverse"
 
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel, False, "auto")
@@ -75,6 +77,17 @@ class CorrelatedKernels(RuledKernels):
         self.centres = self.unexplained = np.zeros(0)
 
     @cython.cfunc
+    def changed(self) -> None:
+        RuledKernels.changed(self)
+        self.sheared_filled = None
+
+    @cython.cfunc
+    def lending(self) -> Lending:
+        lending: Lending = RuledKernels.lending(self)
+        lending.follow(self.related, self.slopes, self.unexplained)
+        return lending
+
+    @cython.cfunc
     def moved(self) -> None:
         RuledKernels.moved(self)
         self.sheared = self.known_inverse = None
@@ -93,16 +106,18 @@ class CorrelatedKernels(RuledKernels):
         n: Index = sample.shape[1]
         if n <= 16 or len(self.labels) != 1 or not 1 < len(self.names) <= MOST_RELATED:
             return
-        self.centres = np.sort(sample, axis=1)[:, n // 2].copy()
+        middles = (n - np.isnan(sample).sum(axis=1)) // 2
+        self.centres = np.sort(sample, axis=1)[np.arange(len(sample)), middles]
         StoredRows.prepare(self)
         self.has_spreads = False
         spreads = np.array(self.spreads)[: len(self.names)]
-        related = np.flatnonzero((spreads > 0) & ~np.isnan(sample).any(axis=1))
+        related, sample = whole_part(sample, np.flatnonzero(spreads > 0))
+        n = sample.shape[1]
         if len(related) < 2:
             return
         centres = np.asarray(self.centres)[related]
         with np.errstate(all="ignore"):
-            scores = (sample[related] - centres[:, None]) / spreads[related, None]
+            scores = (sample - centres[:, None]) / spreads[related, None]
             # Wild rows are drawn in along their own direction, which keeps them on a true line.
             scores /= np.maximum(np.abs(scores).max(axis=0) / 4.0, 1.0)
             scores -= scores.mean(axis=1, keepdims=True)
@@ -151,38 +166,47 @@ class CorrelatedKernels(RuledKernels):
 
     @cython.cfunc
     @cython.final
-    def shear(self, values: Pointer, stride: Index) -> None:
-        """Of one row, in place."""
+    def shear(self, values: Pointer, stride: Index, n: Index) -> None:
+        """Of n rows, in place."""
         k: Index
         m: Index
+        i: Index
         for k in range(self.related.shape[0] - 1, 0, -1):
-            explained: float = 0.0
+            own: Pointer = values + self.related[k] * stride
             for m in range(k):
-                explained += self.slopes[k, m] * (
-                    values[self.related[m] * stride] - self.centres[self.related[m]]
-                )
-            explained = min(max(explained, -1e307), 1e307) if explained == explained else 0.0
-            values[self.related[k] * stride] -= explained
+                other: Pointer = values + self.related[m] * stride
+                slope: float = self.slopes[k, m]
+                centre: float = self.centres[self.related[m]]
+                for i in range(n):
+                    explained: float = slope * (other[i] - centre)
+                    own[i] -= min(max(explained, -1e305), 1e305) if explained == explained else 0.0
 
     @cython.cfunc
     def searched(self) -> Rows:
         if self.related.shape[0] == 0:
             return self.rows
-        slot: Index
         if self.sheared is None:
-            self.sheared = Rows(np.array(self.rows.table), self.rows.size)
-            for slot in range(self.rows.size):
-                self.shear_slot(self.sheared, slot)
+            self.sheared = self.shear_rows(self.rows)
         self.sheared.size, self.sheared.vacant = self.rows.size, self.rows.vacant
         return self.sheared
 
     @cython.cfunc
     @cython.final
-    def shear_slot(self, sheared: Rows, slot: Index) -> None:
-        # Taking the last line's address checks that the table has every feature.
+    def shear_rows(self, rows: Rows) -> Rows:
+        sheared: Rows = Rows(np.array(rows.table), rows.size)
+        sheared.vacant = rows.vacant
+        self.shear_slots(sheared, 0, rows.size)
+        return sheared
+
+    @cython.cfunc
+    @cython.final
+    def shear_slots(self, sheared: Rows, first: Index, n: Index) -> None:
+        # Taking the last value's address checks that the table has every feature and slot.
         last: Index = len(self.names) - 1
         stride: Index = sheared.table.shape[1]
-        self.shear(cython.address(sheared.table[2 + last, slot]) + -last * stride, stride)
+        if n:
+            end: Pointer = cython.address(sheared.table[2 + last, first + n - 1])
+            self.shear(end + (1 - n - last * stride), stride, n)
 
     @cython.cfunc
     def count_row(self, slot: Index, sign: Index, weight: float) -> None:
@@ -196,7 +220,7 @@ class CorrelatedKernels(RuledKernels):
         for line in range(sheared.table.shape[0]):
             sheared.table[line, slot] = self.rows.table[line, slot]
         if sign > 0:
-            self.shear_slot(sheared, slot)
+            self.shear_slots(sheared, slot, 1)
 
     @cython.cfunc
     def attach_tree(self, scan: Scan) -> None:
@@ -213,13 +237,13 @@ class CorrelatedKernels(RuledKernels):
         for k in range(n):
             column: Index = self.related[k]
             present += self.row[column] == self.row[column] and self.readings_of(column) > 0
-        if present == n and n and scan.rows is self.rows:
+        if present == n and n:
             self.aim_at_sheared(scan)
         elif present > 1:
             self.weigh_some(scan, guarded)
             return
         elif present:
-            widths = self.marginal_widths()
+            widths: Vector = self.marginal_widths()
             for k in range(scan.size):
                 scan.factors[k] = 1.0 / widths[scan.columns[k]]
         log_volume: float = self.log_unit_volume(scan)
@@ -233,7 +257,7 @@ class CorrelatedKernels(RuledKernels):
 
     @cython.cfunc
     def weigh_some(self, scan: Scan, guarded: Flag) -> None:
-        """Where the query or a row lacks a related feature, the sheared rows are of no use."""
+        """Where the query lacks a related feature, the sheared rows are of no use."""
         columns, matrix = np.array(scan.columns)[: scan.size], self.kernel_matrix()
         self.sum_through(scan, matrix, guarded)
         if self.has_floor():
@@ -270,7 +294,7 @@ class CorrelatedKernels(RuledKernels):
         j: Index
         for j in range(d):
             point[j] = self.row[j]
-        self.shear(point, 1)
+        self.shear(point, 1, 1)
         k: Index = 0
         for j in range(scan.size):
             scan.point[j] = point[scan.columns[j]]
@@ -278,8 +302,13 @@ class CorrelatedKernels(RuledKernels):
                 scan.factors[j] = 1.0 / self.length_about_regression(k)
                 k += 1
             scan.remote |= not fabs(scan.point[j]) * scan.factors[j] < 1e130
-        scan.rows = self.searched()
-        RuledKernels.attach_tree(self, scan)
+        if scan.rows is self.rows:
+            scan.rows = self.searched()
+            RuledKernels.attach_tree(self, scan)
+            return
+        if self.sheared_filled is None:
+            self.sheared_filled = self.shear_rows(self.complete_rows())
+        scan.rows = self.sheared_filled
 
     def kernel_matrix(self) -> Any:
         self.prepare()

@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import fabs, log, sqrt
+from cython.cimports.libc.math import INFINITY, fabs, log, sqrt
 
 from streamkde._core.base.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
 from streamkde._core.base.exported import (
@@ -20,6 +20,13 @@ def _padded(matrix: Any, size: int) -> Any:
     padded = np.zeros((size, size))
     padded[: matrix.shape[0], : matrix.shape[0]] = matrix
     return padded
+
+
+@cython.cfunc
+def whole_pairs(products: Any, weight: float) -> Any:
+    """`Covariance.pairs` of rows with no gaps."""
+    squares = np.repeat(np.diag(products)[:, None], len(products), axis=1)
+    return np.full_like(products, weight), np.zeros_like(products), products, squares
 
 
 @cython.cfunc
@@ -48,9 +55,12 @@ class Covariance(Stateful):
 
     `offsets[j, k]` is the mean of feature j over the rows that also have k, less its mean over
     all. While every row is whole it is 0 and every pair has the same weight, so neither is kept.
+    Nor is `squares[j, k]`, the sum of squares of j over those rows. A correlation needs it: with
+    the spread of other rows, that of closely related features comes out far too low, or above 1.
     """
 
-    products: Matrix  # below the diagonal
+    products: Matrix  # below the diagonal, and on it while rows are whole
+    squares: Matrix  # NaN if unknown, as after a file of version 1
     weights: Matrix
     offsets: Matrix
     whole: Flag
@@ -59,11 +69,13 @@ class Covariance(Stateful):
     factored: IntVector
     n_factored: Index  # -1 after a change
     log_determinant: float
+    rows: float  # as given to `prepare`
+    kept: float  # the share of the correlations that the factor has
 
-    _transient = "factor factored n_factored log_determinant"
+    _transient = "factor factored n_factored log_determinant rows kept"
 
     def __init__(self) -> None:
-        self.products = self.weights = self.offsets = np.zeros((0, 0))
+        self.products = self.weights = self.offsets = self.squares = np.zeros((0, 0))
         self.wipe(0)
 
     def _reset_caches(self) -> None:
@@ -72,16 +84,22 @@ class Covariance(Stateful):
         self.n_factored = -1
 
     def export(self) -> State:
-        state = {"products": np.tril(self.products, -1)}
+        state = {"products": np.tril(self.products, 0 if self.whole else -1)}
         if not self.whole:
             state |= {"weights": np.tril(self.weights, -1), "offsets": np.array(self.offsets)}
+            state["squares"] = np.array(self.squares)
         return state
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, squares: Any) -> None:
+        """The features' own sums of `squares` stand in for a diagonal that was not saved."""
         size: Index = self.products.shape[0]
         self.products = floats(state["products"], size, size)
         self.whole = "weights" not in state
-        if not self.whole:
+        if self.whole:
+            saved = np.diag(self.products)
+            np.fill_diagonal(np.asarray(self.products), np.where(saved == 0, squares, saved))
+        else:
+            self.squares = floats(state.get("squares", np.full((size, size), np.nan)), size, size)
             self.weights = floats(state["weights"], size, size)
             self.offsets = floats(state["offsets"], size, size)
 
@@ -98,6 +116,7 @@ class Covariance(Stateful):
                 self.allow_gaps(weight)
                 self.weights = _padded(self.weights, features)
                 self.offsets = _padded(self.offsets, features)
+                self.squares = _padded(self.squares, features)
             else:
                 self.whole = True
             self.products = _padded(self.products, features)
@@ -106,8 +125,7 @@ class Covariance(Stateful):
     @cython.cfunc
     def allow_gaps(self, weight: float) -> None:
         if self.whole:
-            self.weights = np.full_like(self.products, weight)
-            self.offsets = np.zeros_like(self.products)
+            self.weights, self.offsets, _, self.squares = self.pairs(weight)
             self.whole = False
 
     @cython.cfunc
@@ -126,11 +144,11 @@ class Covariance(Stateful):
                 self.allow_gaps(before)
         if self.whole:
             share: float = weight * before / (before + weight) if before + weight > 0.0 else 0.0
-            for j in range(1, min(size, self.products.shape[1])):
+            for j in range(min(size, self.products.shape[1])):
                 line: Pointer = cython.address(self.products[j, 0])
                 others: Pointer = cython.address(deviations[0])
                 scaled: float = deviations[j] * share
-                for k in range(j):
+                for k in range(j + 1):
                     line[k] += scaled * others[k]
             return
         for j in range(size):
@@ -141,8 +159,12 @@ class Covariance(Stateful):
                     held: float = self.weights[j, k] + weight
                     if held <= 1e-9 * fabs(weight):
                         self.weights[j, k] = self.products[j, k] = 0.0
+                        self.squares[j, k] = self.squares[k, j] = 0.0
                     else:
-                        self.products[j, k] += a * b * weight * self.weights[j, k] / held
+                        share = weight * (self.weights[j, k] / held)
+                        self.products[j, k] += a * b * share
+                        self.squares[j, k] += a * a * share
+                        self.squares[k, j] += b * b * share
                         self.offsets[j, k] += a * weight / held
                         self.offsets[k, j] += b * weight / held
                         self.weights[j, k] = held
@@ -156,16 +178,23 @@ class Covariance(Stateful):
         j: Index
         k: Index
         for j in range(products.shape[0]):
-            for k in range(j):
+            for k in range(j + 1):
                 self.products[j, k] += products[j, k]
 
     @cython.cfunc
     @cython.inline
-    def mean_product(self, a: Index, b: Index, weight: float) -> float:
-        """Of two features, where whole rows have this weight."""
-        a, b = max(a, b), min(a, b)
-        held: float = weight if self.whole else self.weights[a, b]
-        return self.products[a, b] / held if held > 0.0 else 0.0
+    def correlation(self, a: Index, b: Index, sd_a: float, sd_b: float, weight: float) -> float:
+        """Of two features with these sds, where whole rows have this weight."""
+        held: float = weight if self.whole else self.weights[max(a, b), min(a, b)]
+        trust: float = 1.0
+        if not self.whole and self.squares[a, b] + self.squares[b, a] < INFINITY:
+            # What is left of a spread, once rows have been taken out, may be only rounding.
+            sd_a = max(sqrt(fabs(self.squares[a, b]) / held), 1e-4 * sd_a)
+            sd_b = max(sqrt(fabs(self.squares[b, a]) / held), 1e-4 * sd_b)
+            # Two rows always lie on a line, and a few often do.
+            trust -= min((2.0 * weight / held / self.rows) ** 2, 1.0) * (1.0 - held / weight)
+        value: float = self.products[max(a, b), min(a, b)] / held / sd_a / sd_b
+        return trust * min(max(value, -1.0), 1.0) if fabs(value) < 1e300 else 0.0
 
     @cython.cfunc
     def rescale(self, factor: float) -> None:
@@ -175,31 +204,34 @@ class Covariance(Stateful):
         products[:] = np.where(np.isfinite(products), products, 0.0) * factor
         if not self.whole:
             np.asarray(self.weights)[:] *= factor
+            self.squares = np.where(np.isinf(self.squares), 0.0, self.squares) * factor
 
     @cython.cfunc
     def pairs(self, weight: float) -> Any:
-        """Weights, offsets and products, as full matrices."""
-        products = np.tril(self.products, -1)
+        """Weights, offsets, products and squares, as full matrices."""
+        products = np.tril(self.products) + np.tril(self.products, -1).T
         if self.whole:
-            return np.full_like(products, weight), np.zeros_like(products), products + products.T
+            return whole_pairs(products, weight)
         weights = np.tril(self.weights, -1)
-        return weights + weights.T, np.array(self.offsets), products + products.T
+        return weights + weights.T, np.array(self.offsets), products, np.array(self.squares)
 
     @cython.cfunc
     def combine(self, weight: float, theirs: Any, whole: Flag, apart: Any, steps: Any) -> None:
         """Merge in `pairs` of others, whose means lie `apart` and move ours by `steps`."""
         self.n_factored = -1
-        weights, offsets, products = self.pairs(weight)
-        their_weights, their_offsets, their_products = theirs
+        weights, offsets, products, squares = self.pairs(weight)
+        their_weights, their_offsets, their_products, their_squares = theirs
         with np.errstate(all="ignore"):
             share = np.nan_to_num(their_weights / (weights + their_weights))
             gaps = np.where(share > 0, apart[:, None] + their_offsets - offsets, 0.0)
             added = np.where(weights > 0, gaps * gaps.T * weights * share, 0.0)
-            self.products = np.tril(products + their_products + added, -1)
+            self.products = np.tril(products + their_products + added)
             self.whole = self.whole and whole
             if not self.whole:
                 self.weights = np.ascontiguousarray(weights + their_weights)
                 self.offsets = np.ascontiguousarray(offsets + gaps * share - steps[:, None])
+                added = np.where(weights > 0, gaps * gaps * weights * share, 0.0)
+                self.squares = np.ascontiguousarray(squares + their_squares + added)
 
     @cython.cfunc
     def prepare(
@@ -213,15 +245,22 @@ class Covariance(Stateful):
             self.factored[k] = columns[k]
         if same:
             return
+        self.rows = rows
         shrink: float = 0.0
-        while not self.try_factoring(sds, n, weight, 1.0 - shrink) and shrink < 1.0:
+        # With gaps, pairs come from different rows and may disagree, so a margin is kept.
+        doubt: float = 0.0 if self.whole else min((n / rows) ** 2, 1e-3)
+        while True:
+            least: float = max(doubt, 1e-11 if self.whole else 0.5 * shrink)
+            self.kept = 1.0 - shrink
+            if self.try_factoring(sds, n, weight, least) or shrink == 1.0:
+                break
             # Too few rows for so many features call for more shrinking than a duplicate does.
-            first: float = n / (n + rows) if rows < 2 * n else 1e-6 if self.whole else 0.05
+            first: float = n / (n + rows) if rows < 2 * n else 50.0 * doubt
             shrink = min(max(1e-6, 4.0 * shrink, first), 1.0)
         self.n_factored = n
 
     @cython.cfunc
-    def try_factoring(self, sds: Vector, n: Index, weight: float, kept: float) -> Flag:
+    def try_factoring(self, sds: Vector, n: Index, weight: float, least: float) -> Flag:
         self.log_determinant = 0.0
         determinant: float = 1.0
         j: Index
@@ -230,14 +269,14 @@ class Covariance(Stateful):
         for j in range(n):
             left: float = 1.0
             for k in range(j):
-                value: float = self.mean_product(self.factored[j], self.factored[k], weight)
-                value = value / sds[j] / sds[k]
-                value = kept * min(max(value, -1.0), 1.0) if fabs(value) < 1e300 else 0.0
+                value: float = self.kept * self.correlation(
+                    self.factored[j], self.factored[k], sds[j], sds[k], weight
+                )
                 for m in range(k):
                     value -= self.factor[j, m] * self.factor[k, m]
                 self.factor[j, k] = value * self.factor[k, k]
                 left -= self.factor[j, k] ** 2
-            if left < (1e-11 if self.whole else 1e-3):
+            if left < least:
                 return False
             self.factor[j, j] = 1.0 / sqrt(left)
             determinant *= left
