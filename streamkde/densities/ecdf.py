@@ -6,8 +6,12 @@ import math
 from typing import Any, NoReturn
 
 import cython
+from cython.cimports.libc.math import INFINITY
 from river.proba.base import ContinuousDistribution
 
+from streamkde._core.base.c_types import Index, Pointer
+from streamkde._core.base.random_numbers import RandomNumbers
+from streamkde._core.base.vectors import just_above_each
 from streamkde._core.estimates.sampled import SampledEstimate
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
@@ -21,6 +25,29 @@ from streamkde._display.notebook import as_html
 class EmpiricalEstimate(SampledEstimate):
     def __init__(self) -> None:
         self.hold(SortedBuffer(), 0.0)
+
+    @cython.cfunc
+    def cdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        just_above_each(xs, out, n)
+        self.store.weights_below(out, n)
+        total: float = self.total
+        i: Index
+        for i in range(n):
+            share: float = out[i] / total
+            out[i] = 1.0 if share > 1.0 - 1e-13 else share
+
+    @cython.cfunc
+    def quantile_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        total: float = self.total
+        i: Index
+        for i in range(n):
+            out[i] = INFINITY if xs[i] == 1.0 else xs[i] * total * (1.0 - 1e-13)
+        self.store.values_at(out, n)
+
+    @cython.cfunc
+    def draw_many(self, rng: RandomNumbers, out: Pointer, n: Index) -> None:
+        rng.uniforms(out, n, self.total)
+        self.store.values_at(out, n)
 
     def steps(self) -> Any:
         return self.store.points(self.unit()).values()

@@ -9,19 +9,21 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, log
 from river.proba.base import ContinuousDistribution
 
+from streamkde._core.base.c_types import Flag, Index, Pointer, Vector
 from streamkde._core.base.hints import (
     Floats,
     Reading,
     Readings,
 )
 from streamkde._core.base.inputs import positive, rounding_slack
-from streamkde._core.base.vectors import just_above
+from streamkde._core.base.vectors import count_each_below, just_above, just_above_each
 from streamkde._core.estimates.kernel_sum import KernelSum
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
 from streamkde._core.maths.kernels import kernel_named
 from streamkde._core.maths.points import Points
+from streamkde._core.summaries.bins import Bins
 from streamkde._core.summaries.sorted_buffer import SortedBuffer
 from streamkde._display.notebook import as_html
 
@@ -61,6 +63,63 @@ class BallEstimate(KernelSum):
     @cython.cfunc
     def pdf(self, x: float) -> float:
         return self.neighbourhood(x) / (2.0 * self.bandwidth)
+
+    @cython.cfunc
+    def pdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        bins: Bins | None = self.store.summed_bins()
+        if bins is None:
+            KernelSum.pdf_many(self, xs, out, n)
+            return
+        ends = cython.declare(cython.double[512])
+        scale: float = 1.0 / self.total / (2.0 * self.bandwidth)
+        start: Index
+        i: Index
+        for start in range(0, n, 256):
+            size: Index = min(256, n - start)
+            self.find_ends(bins, xs + start, size, ends)
+            for i in range(size):
+                out[start + i] = scale * bins.weight_of(ends[i], ends[256 + i])
+
+    @cython.cfunc
+    def find_ends(self, bins: Bins, xs: Pointer, n: Index, ends: Pointer) -> None:
+        """The first cell in each ball, and 256 places on, the first beyond it."""
+        i: Index
+        h: float = self.bandwidth
+        slack: float = rounding_slack(1.0, 0.0)
+        for i in range(n):
+            reach: float = h + slack * (fabs(xs[i]) + h)
+            ends[i], ends[256 + i] = xs[i] - reach, xs[i] + reach
+        just_above_each(ends + 256, ends + 256, n)
+        count_each_below(bins.row(0), bins.size, ends, n)
+        count_each_below(bins.row(0), bins.size, ends + 256, n)
+
+    @cython.cfunc
+    def cdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        """A ball's share of the cdf follows from its weight and its first moment."""
+        bins: Bins | None = self.store.summed_bins()
+        if bins is None or n < 32:
+            KernelSum.cdf_many(self, xs, out, n)
+            return
+        moments: Vector = bins.running_moments()
+        centre: float = bins.table[0, bins.size >> 1]
+        ends = cython.declare(cython.double[512])
+        per_width: float = 0.5 / self.bandwidth
+        per_total: float = 1.0 / self.total
+        start: Index
+        i: Index
+        for start in range(0, n, 256):
+            size: Index = min(256, n - start)
+            self.find_ends(bins, xs + start, size, ends)
+            for i in range(size):
+                x: float = xs[start + i]
+                first: Index = cython.cast(cython.Py_ssize_t, ends[i])
+                stop: Index = cython.cast(cython.Py_ssize_t, ends[256 + i])
+                held: float = bins.weight_of(first, stop)
+                lean: float = held * (x - centre) - (moments[stop] - moments[first])
+                below: float = bins.weight_of(0.0, first) + 0.5 * held + lean * per_width
+                # Far from the centre, or from 0, the moments have too few digits.
+                sound: Flag = (fabs(x - centre) + 1e-3 * fabs(x)) * per_width < 500.0
+                out[start + i] = min(max(below * per_total, 0.0), 1.0) if sound else self.cdf(x)
 
     @cython.cfunc
     def log_pdf(self, x: float) -> float:

@@ -7,11 +7,12 @@ from typing import Any, overload
 import cython
 import numpy as np
 from cython.cimports.libc.math import erfc, exp, fabs, log, sqrt
+from cython.cimports.libc.string import memcpy
 from river.proba.base import ContinuousDistribution
 from scipy import special
 from scipy.special.cython_special import ndtri
 
-from streamkde._core.base.c_types import Flag, Index, Pointer
+from streamkde._core.base.c_types import Flag, Index, Pointer, Vector
 from streamkde._core.base.exported import (
     State,
 )
@@ -21,10 +22,12 @@ from streamkde._core.base.hints import (
 )
 from streamkde._core.base.inputs import draw_count
 from streamkde._core.base.random_numbers import RandomNumbers
+from streamkde._core.base.vectors import add_up, all_within, decay_within_range, dot
 from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
+from streamkde._core.maths.normal import normal_shares
 from streamkde._core.maths.points import spike_width
 from streamkde._core.summaries.base import Summary
 from streamkde._core.summaries.moments import Moments, export_moments, restore_moments
@@ -100,6 +103,21 @@ class NormalEstimate(Estimate):
         self.largest_step, self.calm_count = 0.0, 0
         self.moments.merge(part, 1.0)
         self.tally(part.count)
+
+    @cython.cfunc
+    def takes_gains(self) -> Flag:
+        return True
+
+    @cython.cfunc
+    def learn_gained(self, xs: Pointer, gains: Pointer, n: Index) -> None:
+        self.per_sigma, self.largest_step, self.calm_count = 0.0, 0.0, 0
+        self.moments.add_weighted(xs, gains, n)
+        squares: float = dot(gains, gains, n)
+        self.count += n
+        self.total += add_up(gains, n)
+        self.gain_square += squares
+        self.square += squares
+        self.newest = gains[n - 1]
 
     @cython.cfunc
     def remove(self, x: float, w: float, g: float) -> None:
@@ -211,9 +229,50 @@ class NormalEstimate(Estimate):
         return self.moments.mean + z / self.per_sigma
 
     @cython.cfunc
-    def quantiles(self, levels: Any) -> Any:
+    def standardise(self, xs: Pointer, out: Pointer, n: Index, sign: float) -> None:
         self.ready(1)
-        return self.moments.mean + special.ndtri(levels) / self.per_sigma
+        mean: float = self.moments.mean
+        residue: float = self.moments.residue
+        scale: float = sign * self.per_sigma
+        i: Index
+        for i in range(n):
+            out[i] = (xs[i] - mean - residue) * scale
+
+    @cython.cfunc
+    def pdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        self.standardise(xs, out, n, 1.0)
+        peak: float = 0.3989422804014327 * self.per_sigma
+        i: Index
+        if all_within(out, n, -37.0, 37.0):
+            decay_within_range(out, n, 2, 0.0)
+        else:
+            for i in range(n):
+                out[i] = exp(-0.5 * out[i] * out[i])
+        for i in range(n):
+            out[i] *= peak
+
+    @cython.cfunc
+    def cdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        self.standardise(xs, out, n, 1.0)
+        normal_shares(out, n)
+
+    @cython.cfunc
+    def sf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        self.standardise(xs, out, n, -1.0)
+        normal_shares(out, n)
+
+    @cython.cfunc
+    def quantile_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        self.ready(1)
+        array = np.empty(n)
+        levels: Vector = array
+        memcpy(cython.address(levels[0]), xs, 8 * n)
+        special.ndtri(array, array)
+        mean: float = self.moments.mean
+        sigma: float = 1.0 / self.per_sigma
+        i: Index
+        for i in range(n):
+            out[i] = mean + levels[i] * sigma
 
     @cython.cfunc
     def draw(self, rng: RandomNumbers) -> float:

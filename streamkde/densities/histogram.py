@@ -7,21 +7,23 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, NAN, fabs, floor
+from cython.cimports.libc.string import memcpy
 from river.proba.base import ContinuousDistribution
 
-from streamkde._core.base.c_types import Flag, Index, Pointer, Vector
+from streamkde._core.base.c_types import Bits, Flag, Index, Pointer, Vector
 from streamkde._core.base.exported import (
     State,
     require,
 )
 from streamkde._core.base.inputs import number, positive, rounding_slack, whole
-from streamkde._core.base.vectors import Scratch, just_above
+from streamkde._core.base.random_numbers import RandomNumbers
+from streamkde._core.base.vectors import Scratch, count_below, count_each_below, just_above
 from streamkde._core.estimates.sampled import SampledEstimate
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
 from streamkde._core.maths.points import Points
-from streamkde._core.summaries.bins import Bins
+from streamkde._core.summaries.bins import Bins, exact_bins
 from streamkde._core.summaries.sample import Sample
 from streamkde._display.notebook import as_html
 
@@ -45,6 +47,35 @@ def _floor(place: float) -> float:
     nearest: float = place + 6755399441055744.0 - 6755399441055744.0
     below: float = nearest - (1.0 if nearest > place else 0.0)
     return below if fabs(place) < 2e15 else min(max(place, -1e308), 1e308)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _bits(x: float) -> Bits:
+    bits: Bits = 0
+    memcpy(cython.address(bits), cython.address(x), 8)
+    return bits
+
+
+@cython.cfunc
+def _count(
+    xs: Pointer, n: Index, origin: float, width: float, first: float, tally: Vector
+) -> Index:
+    """Count readings until one is outside the table, or too near an edge to tell."""
+    counts = cython.cast(cython.p_ulonglong, cython.address(tally[0]))
+    size: Bits = tally.shape[0] - 1
+    per_width: float = 1.0 / width
+    # The sum has the place in its low bits, in fixed point, and a margin is added to that.
+    shift: float = 1.5 * 2.0**32 - first - origin * per_width
+    zero: Bits = _bits(1.5 * 2.0**32) - 8
+    i: Index
+    for i in range(n):
+        fixed: Bits = _bits(xs[i] * per_width + shift) - zero
+        if fixed >> 20 >= size or not fixed & 0xFFFF0:
+            return i
+        counts[fixed >> 20] += 1
+    return n
 
 
 @cython.final
@@ -95,6 +126,9 @@ class HistogramEstimate(SampledEstimate):
 
     @cython.cfunc
     def store_many(self, xs: Pointer, n: Index) -> Index:
+        if not self.automatic and n >= 512 and self.bins is not None:
+            self.count_densely(self.bins, xs, n)
+            return n
         room: Vector = np.empty(min(n, 65536))
         block: Pointer = cython.address(room[0])
         done: Index = 0
@@ -109,6 +143,36 @@ class HistogramEstimate(SampledEstimate):
                 block[i] = offset if automatic else _floor(offset / width)
             done += SampledEstimate.store_many(self, block, size)
         return done
+
+    @cython.cfunc
+    def count_densely(self, bins: Bins, xs: Pointer, n: Index) -> None:
+        """Count in a table that spans the bulk of a batch, and add that to the bins."""
+        probes = np.empty(33)
+        numbers: Vector = probes
+        i: Index
+        for i in range(33):
+            numbers[i] = self.stored(xs[i * (n - 1) // 32])
+        probes.sort()
+        reach: float = min(8.0 * (numbers[28] - numbers[4]) + 8.0 + n // 256, n, 65536.0)
+        first: float = numbers[16] - reach
+        # Further out, a product and the exact quotient could differ by more than the margin.
+        near: Flag = fabs(first) + fabs(self.origin) / self.width < 2.0**28
+        size: Bits = cython.cast(cython.ulonglong, 2.0 * reach) if near else 0
+        tally = np.zeros(size + 1, np.int64)
+        counts: Vector = tally.view(np.float64)
+        i = 0
+        while i < n:
+            i += _count(xs + i, n - 1 - i, self.origin, self.width, first, counts)
+            exact: float = self.stored(xs[i])
+            if 0.0 <= exact - first < size:
+                slots = cython.cast(cython.p_ulonglong, cython.address(counts[0]))
+                slots[cython.cast(cython.Py_ssize_t, exact - first)] += 1
+            else:
+                bins.add(exact, 1.0)
+            i += 1
+        filled = np.flatnonzero(tally)
+        found = tally[filled].astype(np.float64)
+        bins.absorb(exact_bins(filled + first, found, found), 1.0)
 
     @cython.cfunc
     def build_view(self, bins: Bins) -> Bins:
@@ -155,14 +219,17 @@ class HistogramEstimate(SampledEstimate):
     def tidy(self) -> None:
         if self.bins is not None:
             self.regrid(self.bins, self.width / 16.0, self.width, self.width / 16.0)
-            self.round_width(self.bins.width)
 
     @cython.cfunc
-    def share_below(self, sample: Sample, bin_number: float, inside: float) -> float:
-        """The share of the weight below the point `inside` (0 to 1) of the way through a bin."""
+    def suit_cells(self) -> None:
+        self.round_width(self.store.width)
+
+    @cython.cfunc
+    def weight_below(self, sample: Sample, bin_number: float, inside: float) -> float:
+        """The weight below the point `inside` (0 to 1) of the way through a bin."""
         half: float = floor(self.smooth / 2.0)
         below: float = sample.weight_between(-INFINITY, bin_number - half)
-        return (below + self.window_sum(sample, bin_number, inside, 1.0)) / self.total
+        return below + self.window_sum(sample, bin_number, inside, 1.0)
 
     @cython.cfunc
     def window_sum(self, sample: Sample, bin_number: float, inside: float, before: float) -> float:
@@ -194,7 +261,7 @@ class HistogramEstimate(SampledEstimate):
     def cdf(self, x: float) -> float:
         bin_number: float = self.viewed(self.offset(x))
         inside: float = min(max((x - self.origin) / self.width - bin_number, 0.0), 1.0)
-        return min(self.share_below(self.sample(), bin_number, inside), 1.0)
+        return min(self.weight_below(self.sample(), bin_number, inside) / self.total, 1.0)
 
     @cython.cfunc
     def quantile(self, q: float) -> float:
@@ -209,13 +276,91 @@ class HistogramEstimate(SampledEstimate):
         high: float = centre + half
         while low < high and fabs(low) + high - low < 2e15:
             middle: float = floor(0.5 * (low + high))
-            if self.share_below(sample, middle, 1.0) < target:
+            if self.weight_below(sample, middle, 1.0) < target * self.total:
                 low = middle + 1.0
             else:
                 high = middle
-        held: float = self.window_sum(sample, low, 1.0, 0.0) / self.total
-        inside: float = (q - self.share_below(sample, low, 0.0)) / held if held > 0.0 else 0.0
+        held: float = self.window_sum(sample, low, 1.0, 0.0)
+        short: float = q * self.total - self.weight_below(sample, low, 0.0)
+        inside: float = short / held if held > 0.0 else 0.0
         return self.origin + self.width * (low + min(max(inside, 0.0), 1.0))
+
+    @cython.cfunc
+    def pdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        if not self.look_up(xs, out, n, False):
+            SampledEstimate.pdf_many(self, xs, out, n)
+
+    @cython.cfunc
+    def cdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        if not self.look_up(xs, out, n, True):
+            SampledEstimate.cdf_many(self, xs, out, n)
+
+    @cython.cfunc
+    def look_up(self, xs: Pointer, out: Pointer, n: Index, cumulative: Flag) -> Flag:
+        """Plain bins are found by their distance from the middle one, or else by a search."""
+        bins: Bins | None = self.sample().summed_bins()
+        if bins is None or self.smooth > 1.0:
+            return False
+        numbers: Pointer = bins.row(0)
+        weights: Pointer = bins.row(2)
+        running: Pointer = cython.address(bins.running[bins.size - 1]) + (1 - bins.size)
+        last: float = bins.size - 1
+        shift: float = (bins.size >> 1) - numbers[bins.size >> 1]
+        origin: float = self.origin
+        width: float = self.width
+        per_width: float = 1.0 / width
+        total: float = self.total
+        scale: float = 1.0 / total * (1.0 if cumulative else per_width)
+        reach: float = 1e8 - fabs(origin) * per_width
+        i: Index
+        for i in range(n):
+            place: float = (xs[i] - origin) * per_width
+            wanted: float = (place - 0.5) + 6755399441055744.0 - 6755399441055744.0
+            if not (fabs(place - wanted - 0.5) < 0.499999 and fabs(place) < reach):
+                wanted = _floor(_offset(xs[i], origin) / width)
+                place = wanted + min(max((xs[i] - origin) / width - wanted, 0.0), 1.0)
+            cell: Index = cython.cast(cython.Py_ssize_t, min(max(wanted + shift, 0.0), last))
+            own: float = weights[cell]
+            if numbers[cell] != wanted:
+                cell = count_below(numbers, bins.size, wanted)
+                own = weights[cell] if cell < bins.size and numbers[cell] == wanted else 0.0
+            if cumulative:
+                own = own * (place - wanted) + (running[cell - 1] if cell else 0.0)
+            out[i] = 1.0 if cumulative and own >= total else own * scale
+        return True
+
+    @cython.cfunc
+    def quantile_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        bins: Bins | None = self.sample().summed_bins()
+        if bins is None or self.smooth > 1.0:
+            SampledEstimate.quantile_many(self, xs, out, n)
+            return
+        numbers: Pointer = bins.row(0)
+        weights: Pointer = bins.row(2)
+        running: Pointer = cython.address(bins.running[bins.size - 1]) + (1 - bins.size)
+        cells = cython.declare(cython.double[256])
+        last: Index = bins.size - 1
+        origin: float = self.origin
+        width: float = self.width
+        total: float = self.total
+        start: Index
+        i: Index
+        for start in range(0, n, 256):
+            size: Index = min(256, n - start)
+            for i in range(size):
+                cells[i] = xs[start + i] * (1.0 - 1e-13) * total
+            count_each_below(running, bins.size - 1, cells, size)
+            for i in range(size):
+                q: float = xs[start + i]
+                cell: Index = cython.cast(cython.Py_ssize_t, cells[i]) if q < 1.0 else last
+                inside: float = (q * total - (running[cell - 1] if cell else 0.0)) / weights[cell]
+                inside = min(max(inside, 0.0), 1.0) if q < 1.0 else 1.0
+                out[start + i] = origin + width * (numbers[cell] + inside)
+
+    @cython.cfunc
+    def draw_many(self, rng: RandomNumbers, out: Pointer, n: Index) -> None:
+        rng.uniforms(out, n, 1.0)
+        self.quantile_many(out, out, n)
 
     @cython.cfunc
     def setting(self) -> Any:
@@ -232,7 +377,7 @@ class HistogramEstimate(SampledEstimate):
         bin_number: float = self.viewed(self.offset(x))
         inside: float = min(max((x - self.origin) / self.width - bin_number, 0.0), 1.0)
         if (
-            below := self.share_below(self.sample(), bin_number, inside)
+            below := self.weight_below(self.sample(), bin_number, inside) / self.total
         ) < 0.5 or self.smooth > 1.0:
             return max(1.0 - below, 0.0) if below < 1.0 - 1e-13 else 0.0
         above: float = self.sample().weight_between(just_above(bin_number), INFINITY)

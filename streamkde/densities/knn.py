@@ -7,9 +7,10 @@ from typing import Any, overload
 import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, NAN, fabs, floor
+from cython.cimports.libc.string import memcpy
 from river.proba.base import ContinuousDistribution
 
-from streamkde._core.base.c_types import Flag
+from streamkde._core.base.c_types import Flag, Index, Pointer
 from streamkde._core.base.exported import (
     State,
     export_fields,
@@ -27,6 +28,7 @@ from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
 from streamkde._core.maths.points import Points
+from streamkde._core.summaries.bins import Bins
 from streamkde._core.summaries.sorted_buffer import SortedBuffer
 from streamkde._display.notebook import as_html
 
@@ -101,6 +103,24 @@ class NeighbourEstimate(SampledEstimate):
         lowest: float = self.store.value_at(before + 1e-9 * held)
         highest: float = self.store.value_at(before + (1.0 - 1e-9) * held)
         return held / self.total / max(highest - lowest + self.step, 2.0 * radius - self.step)
+
+    @cython.cfunc
+    def pdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        bins: Bins | None = self.store.summed_bins()
+        if bins is None or not bins.uniform or self.quantised:
+            SampledEstimate.pdf_many(self, xs, out, n)
+            return
+        radii = cython.declare(cython.double[256])
+        half_share: float = self.needed() / self.total / 2.0
+        start: Index
+        i: Index
+        for start in range(0, n, 256):
+            size: Index = min(256, n - start)
+            memcpy(radii, xs + start, 8 * size)
+            bins.radii_holding(radii, size, self.needed() * (1.0 - 1e-12))
+            for i in range(size):
+                usual: Flag = radii[i] >= 0.5 * self.step
+                out[start + i] = half_share / radii[i] if usual else self.pdf(xs[start + i])
 
     @cython.cfunc
     def is_one_value(self, x: float, radius: float) -> Flag:

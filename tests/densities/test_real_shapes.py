@@ -201,3 +201,12 @@ def test_units_do_not_matter(scale, shift):
     xs, places = np.random.default_rng(0).lognormal(0, 1, 3000), np.array([0.1, 1, 5])
     moved = kde_of(xs * scale + shift).pdf(places * scale + shift) * abs(scale)
     assert moved == pytest.approx(kde_of(xs).pdf(places), rel=2e-3)
+
+
+@pytest.mark.parametrize("others", [[5], [3, 8, 1.5, 20], [3, 8, 1.5, 20, 0.7, 4, 11, 2]])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_few_readings_that_pile_up_at_an_end_show_its_edge(others, sign):
+    kde, xs = sk.KDE(), sign * np.array([0] * 8 + others, float)
+    kde.update_many(xs)
+    beyond = kde.cdf(-1e-9) if sign > 0 else kde.sf(1e-9)
+    assert beyond < 1e-9 and kde.quantile(0.5 - sign / 4) == 0

@@ -66,6 +66,8 @@ def weight(value: Any) -> float:
 
 def as_array(values: Any) -> Any:
     """Any collection or iterator as an array, with text and nulls left as they are."""
+    if type(values) is np.ndarray and values.dtype.kind not in "US":
+        return values
     if isinstance(values, (Iterator, Set, ValuesView)):
         values = list(values)
     if isinstance(values, np.ma.MaskedArray):
@@ -107,16 +109,15 @@ def reading_array(values: Any, role: str) -> tuple[Any, bool]:
     """One-dimensional readings with NaN for the missing ones, and whether none is missing."""
     if _is_short_and_clean(values):
         return values, True
-    if isinstance(values, Mapping):
+    if type(values) is not np.ndarray and isinstance(values, Mapping):
         raise TypeError(f"{role} must be a sequence of numbers, not a mapping")
     array = number_array(values, role)
     if array.ndim != 1 and array.shape[1:] != (1,):
         raise ValueError(f"{role} must come in one dimension, not in shape {array.shape}")
     array = for_reading(array)
-    with np.errstate(all="ignore"):
-        # A finite sum of squares rules out NaN, infinity and huge values in one quick pass.
-        if np.isfinite(np.einsum("i,i", array, array)):
-            return array, True
+    # A finite sum of squares rules out NaN, infinity and huge values in one quick pass.
+    if cython.cast(cython.double, np.vdot(array, array)) < 1e308:
+        return array, True
     finite = np.isfinite(array)
     reading(float(np.abs(array[finite]).max(initial=0.0)), role)
     return np.where(finite, array, NAN), bool(finite.all())

@@ -9,7 +9,7 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.libc.string import memcpy
 
-from streamkde._core.base.c_types import Bits, Index, Input, Matrix, Pointer
+from streamkde._core.base.c_types import Bits, Flag, Index, Input, Matrix, Pointer
 
 
 def widened(array: Any, capacity: int, fill: float = 0.0) -> Any:
@@ -51,11 +51,35 @@ def just_above(x: float) -> float:
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
+def just_above_each(xs: Pointer, out: Pointer, n: Index) -> None:
+    i: Index
+    for i in range(n):
+        out[i] = just_above(xs[i])
+
+
+@cython.cfunc
 def start_of(values: Input, start: Index, n: Index) -> Pointer:
     """A pointer for reading n of a caller's values."""
     if start + n > values.shape[0]:
         raise IndexError("the array is too short")
     return cython.cast(cython.p_double, cython.address(values[start]))
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def all_within(a: Pointer, n: Index, low: float, high: float) -> Flag:
+    outside = cython.declare(cython.double[8])
+    i: Index
+    lane: Index
+    for lane in range(8):
+        outside[lane] = 0.0
+    for i in range(0, n - 7, 8):
+        for lane in range(8):
+            outside[lane] += fabs(a[i + lane] - min(max(a[i + lane], low), high))
+    for i in range(max(n, 0) & ~7, n):
+        outside[0] += fabs(a[i] - min(max(a[i], low), high))
+    return add_up(outside, 8) == 0.0
 
 
 @cython.cfunc
@@ -178,6 +202,35 @@ def count_below(ascending: Pointer, n: Index, x: float) -> Index:
     for i in range(start, start + n):
         below += ascending[i] < x
     return below
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def count_each_below(ascending: Pointer, size: Index, xs: Pointer, n: Index) -> None:
+    """Replace each x with how many values are less. The searches go in step, so none waits."""
+    starts = cython.declare(cython.Py_ssize_t[64])
+    i: Index
+    while n > 0:
+        block: Index = min(n, 64)
+        first: Index = 0
+        left: Index = size
+        rising: Flag = True
+        for i in range(1, block):
+            rising &= xs[i - 1] <= xs[i]
+        if rising:
+            first = count_below(ascending, size, xs[0])
+            left = count_below(ascending + first, size - first, xs[block - 1])
+        for i in range(block):
+            starts[i] = first
+        while left > 0:
+            half: Index = (left + 1) >> 1
+            for i in range(block):
+                starts[i] += half if ascending[starts[i] + half - 1] < xs[i] else 0
+            left -= half
+        for i in range(block):
+            xs[i] = starts[i]
+        xs += block
+        n -= block
 
 
 @cython.final

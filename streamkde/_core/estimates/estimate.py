@@ -93,11 +93,6 @@ class Estimate(Summary):
         raise NotImplementedError
 
     @cython.cfunc
-    def quantiles(self, levels: Any) -> Any:
-        """Those of an array, if there is a quicker way than one by one."""
-        return None
-
-    @cython.cfunc
     def neighbourhood(self, x: float) -> float:
         """The size of the ball around x: the share that it holds, or its radius."""
         raise NotImplementedError
@@ -126,17 +121,60 @@ class Estimate(Summary):
         self.ready(len(modes))
         return modes[np.argmax([self.pdf(x) for x in modes])] if modes else NAN
 
+    # The same for many at once. `xs` and `out` may be one.
+
+    @cython.cfunc
+    def pdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        i: Index
+        for i in range(n):
+            out[i] = self.pdf(xs[i])
+
+    @cython.cfunc
+    def cdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        i: Index
+        for i in range(n):
+            out[i] = self.cdf(xs[i])
+
+    @cython.cfunc
+    def sf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        i: Index
+        for i in range(n):
+            out[i] = self.sf(xs[i])
+
+    @cython.cfunc
+    def quantile_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        i: Index
+        for i in range(n):
+            out[i] = self.quantile(xs[i])
+
+    @cython.cfunc
+    def draw_many(self, rng: RandomNumbers, out: Pointer, n: Index) -> None:
+        i: Index
+        for i in range(n):
+            out[i] = self.draw(rng)
+
     @cython.cfunc
     def log_pdf_many(self, xs: Pointer, out: Pointer, n: Index, guarded: Flag) -> None:
         i: Index
         for i in range(n):
-            out[i] = -INFINITY
             if fabs(xs[i]) < INFINITY:
                 out[i] = self.evidence(xs[i]) if guarded else self.log_pdf(xs[i])
+            else:
+                out[i] = -INFINITY
 
     @cython.cfunc
     def add_many(self, xs: Pointer, n: Index) -> Index:
         """Add readings of weight 1, and return how many: fewer if a refresh becomes urgent."""
+        raise NotImplementedError
+
+    @cython.cfunc
+    def takes_gains(self) -> Flag:
+        """Whether it has `learn_gained`."""
+        return False
+
+    @cython.cfunc
+    def learn_gained(self, xs: Pointer, gains: Pointer, n: Index) -> None:
+        """Learn readings of weight 1 with these rising gains."""
         raise NotImplementedError
 
     @cython.cfunc
@@ -152,8 +190,7 @@ class Estimate(Summary):
             step = self.add_many(xs + done, step)
             self.tally(step)
             done += step
-            interval: float = 0.0 if self.schedule is None else self.schedule.interval
-            self.settle(n - done > 2.0 * interval * self.total + 1.0)
+            self.settle(False)
             PyErr_CheckSignals()
 
     @cython.cfunc

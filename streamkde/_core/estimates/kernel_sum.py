@@ -206,10 +206,7 @@ class KernelSum(SampledEstimate):
         )
         n: Index = sample.gather(low, high, x, side / self.bandwidth, scratch)
         shares: Pointer = scratch.row(0, n)
-        i: Index
-        for i in range(n):
-            tail: float = self.kernel.tail(fabs(shares[i]))
-            shares[i] = 1.0 - tail if shares[i] > 0.0 else tail
+        self.kernel.shares(shares, n)
         return mass + dot(shares, scratch.row(1, n), n)
 
     @cython.cfunc
@@ -295,6 +292,24 @@ class KernelSum(SampledEstimate):
     def draw(self, rng: RandomNumbers) -> float:
         x: float = self.pick(rng) + self.bandwidth * self.kernel.draw(rng)
         return self.fold(x) if self.restricted else x
+
+    @cython.cfunc
+    def draw_many(self, rng: RandomNumbers, out: Pointer, n: Index) -> None:
+        sample: Sample = self.sample()
+        kernel: Kernel = self.kernel
+        marks = cython.declare(cython.double[256])
+        start: Index
+        i: Index
+        for start in range(0, n, 256):
+            size: Index = min(256, n - start)
+            for i in range(size):
+                marks[i] = rng.uniform() * self.total
+                out[start + i] = self.bandwidth * kernel.draw(rng)
+            sample.values_at(marks, size)
+            for i in range(size):
+                out[start + i] += marks[i]
+        for i in range(n if self.restricted else 0):
+            out[i] = self.fold(out[i])
 
     @cython.ccall
     def landmarks(self) -> Any:

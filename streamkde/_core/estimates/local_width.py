@@ -8,9 +8,10 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, exp, fabs, log, log1p, sqrt
 
-from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer
+from streamkde._core.base.c_types import Index, Matrix, Pointer
 from streamkde._core.base.exported import State
 from streamkde._core.base.random_numbers import RandomNumbers
+from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.estimates.kernel_sum import KernelSum
 from streamkde._core.estimates.single_width import SingleWidth
 from streamkde._core.maths.layout import KernelLayout
@@ -27,16 +28,21 @@ BEYOND_AN_EDGE = cython.declare(cython.double, 40.0)
 POINT_WIDTH = cython.declare(cython.double, 2.0**-20)
 
 
+@cython.cfunc
+def _piles_up_at_an_end(points: Points) -> Flag:
+    tied: float = max(points.table[2, 0], points.table[2, points.size - 1])
+    return tied > max(3.5 * points.unit, 0.35 * points.total)
+
+
 @cython.final
 @cython.cclass
 class LocalWidth(SingleWidth):
     """A plain kernel sum of width 1 over the readings' images under a warp, and point masses.
 
-    With few readings there is no layout, and one width serves.
+    With few readings there is no layout, and one width serves, unless they show a hard edge.
     """
 
     layout: KernelLayout | None
-    regridded_at: Index  # the count when the cells last followed the widths
 
     # Built for the first query, and kept up to date from then on.
     images: KernelSum | None
@@ -50,13 +56,6 @@ class LocalWidth(SingleWidth):
     def _reset_caches(self) -> None:
         super()._reset_caches()
         self.images = None
-
-    def export(self, window: Any) -> State:
-        return super().export(window) | {"regridded_at": self.regridded_at}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self.regridded_at = state.get("regridded_at", 0)
 
     def export_chosen(self) -> State:
         chosen = super().export_chosen()
@@ -74,25 +73,18 @@ class LocalWidth(SingleWidth):
     @cython.cfunc
     def turnover(self) -> float:
         """Small enough for the readings since a choice not to take the cdf far from their own."""
-        steady: Flag = self.removable or self.gain_square != self.total
-        return 1.0 if steady else 0.02 + 1.36 / sqrt(self.count)
+        return 0.02 + 1.36 / sqrt(self.count) if self.is_growing() else 1.0
 
     @cython.cfunc
-    def refresh(self, superseded: Flag) -> None:
-        bins: Bins | None = self.bins
-        growing: Flag = not self.removable and self.gain_square == self.total
-        waited: Flag = self.count >= self.regridded_at + self.regridded_at // 4
-        if bins is not None and (waited or self.is_crowded() or not growing):
-            self.regridded_at = self.count
-            SingleWidth.refresh(self, superseded)
-        elif not superseded:
-            self.choose()
+    def next_look(self) -> Index:
+        """Soon, since a new point mass is blurred until it has a cell to itself."""
+        return self.count + self.count // 4
 
     @cython.cfunc
     def choose(self) -> None:
         self.layout = self.images = None
         points: Points = self.store.points(self.unit())
-        if points.size == 1 or points.n() < 16.5:
+        if points.size == 1 or (points.n() < 16.5 and not _piles_up_at_an_end(points)):
             SingleWidth.choose(self)
             return
         self.view, self.view_width, self.degenerate = None, 0.0, False
@@ -122,6 +114,11 @@ class LocalWidth(SingleWidth):
                 rezone(bins, places, widths, layout.pins(), self.fine_cells // 2, self.unit())
                 self.keep_within_budget(bins, self.bandwidth)
         self.set_limit(bins)
+
+    @cython.cfunc
+    def suit_cells(self) -> None:
+        if self.layout is None:
+            SingleWidth.suit_cells(self)
 
     @cython.cfunc
     def regrid_window(self, bins: Bins, narrowest: float, pins: Any) -> None:
@@ -320,7 +317,9 @@ class LocalWidth(SingleWidth):
             return SingleWidth.sf(self, x)
         images: KernelSum = self.smooth(layout)
         above: float = images.total * images.sf(layout.warp.image(x))
-        return min((above + self.masses[layout.masses_up_to(x) :].sum()) / self.total, 1.0)
+        if layout.masses.shape[1]:
+            above += self.masses[layout.masses_up_to(x) :].sum()
+        return min(above / self.total, 1.0)
 
     @cython.cfunc
     def quantile(self, q: float) -> float:
@@ -362,6 +361,10 @@ class LocalWidth(SingleWidth):
             return layout.masses[0, min(chosen, layout.masses.shape[1] - 1)]
         x: float = min(max(layout.warp.source(images.draw(rng)), self.lowest), self.highest)
         return self.fold(x) if self.circular else x
+
+    @cython.cfunc
+    def draw_many(self, rng: RandomNumbers, out: Pointer, n: Index) -> None:
+        Estimate.draw_many(self, rng, out, n)
 
     @cython.cfunc
     def width_at(self, x: float) -> float:

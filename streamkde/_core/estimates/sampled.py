@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import cython
+from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import INFINITY, ceil
 
 from streamkde._core.base.c_types import Flag, Index, Pointer
@@ -27,7 +28,9 @@ from streamkde._core.summaries.sorted_buffer import SortedBuffer
 
 # At 40 bytes a cell, this keeps a summary under 1 MB.
 MOST_CELLS = cython.declare(cython.Py_ssize_t, 20480)
+FINE_CELLS = cython.declare(cython.Py_ssize_t, 4096)
 REGRIDDING = {"cell_limit": "limit", "next_cell_width": "next_width"}
+GROWTH = {"regrid_at": "regrid_at", "look_at": "look_at", "heaviest_share": "heaviest_share"}
 
 
 @cython.cclass
@@ -42,8 +45,14 @@ class SampledEstimate(Estimate):
     bins: Bins | None  # the store, if it is bins
     moments: Moments  # exact, whatever the cells lose
     fine_cells: Index  # up to here the bins keep every distinct value, or as fine a grid as fits
+    fresh_up_to: Index  # so many readings are few enough to choose anew for each query
     limit: Index  # cells at which the bins are looked at again
     next_width: float  # for the bins, when they are next filled afresh
+    # While nothing is forgotten, the cells follow the setting when the count is eightfold, and
+    # sooner if a look now and then finds the weight gathering in one of them.
+    regrid_at: Index
+    look_at: Index
+    heaviest_share: float
     view: Bins | None
     view_width: float  # 0 where queries read the store
 
@@ -51,7 +60,8 @@ class SampledEstimate(Estimate):
 
     @cython.cfunc
     def hold(self, store: Sample, interval: float) -> None:
-        self.store, self.moments, self.fine_cells = store, Moments(), 4096
+        self.store, self.moments = store, Moments()
+        self.fine_cells, self.fresh_up_to = FINE_CELLS, 16
         self.schedule = Schedule(interval) if interval else None
         self._reset_caches()
 
@@ -63,13 +73,13 @@ class SampledEstimate(Estimate):
         if window is not None and self.bins is not None and self.bins.width:
             window = [self.stored(x) for x in window.tolist()]
         cells = {"cells": self.store.export(window), "moments": export_moments([self.moments])}
-        return super().export(window) | cells | export_fields(self, REGRIDDING)
+        return super().export(window) | cells | export_fields(self, REGRIDDING | GROWTH)
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self.store.restore(state["cells"])
         require((self.store.distinct() > 0) == (self.count > 0), "the number of cells")
-        restore_amounts(self, REGRIDDING, state)
+        restore_amounts(self, REGRIDDING | (GROWTH if "look_at" in state else {}), state)
         restore_moments([self.moments], state["moments"])
 
     @cython.cfunc
@@ -125,6 +135,8 @@ class SampledEstimate(Estimate):
     @cython.cfunc
     def add_many(self, xs: Pointer, n: Index) -> Index:
         done: Index = self.store_many(xs, n)
+        while done < n and not self.is_crowded():
+            done += self.store_many(xs + done, n - done)
         self.moments.add_many(xs, done)
         return done
 
@@ -132,7 +144,14 @@ class SampledEstimate(Estimate):
     def store_many(self, xs: Pointer, n: Index) -> Index:
         self.view = None
         limit: Index = self.limit if self.limit else 1 << 62
-        done: Index = 0 if self.bins is None else fill(self.bins, xs, n, limit)
+        bins: Bins | None = self.bins
+        done: Index = 0 if bins is None else fill(bins, xs, n, limit)
+        if bins is not None and bins.width == 0.0 and 2 * bins.distinct() >= self.moments.count:
+            # Values seldom repeat, and a sort opens their cells fastest.
+            done = min(n, limit + 1 - bins.distinct())
+            done = done if done > 64 + bins.size // 8 else 0
+            if done:
+                bins.add_sorting(xs, done)
         done = done if done else self.store.add_many(xs, n, limit)
         if self.is_crowded():
             self.hurry()
@@ -140,25 +159,70 @@ class SampledEstimate(Estimate):
 
     @cython.cfunc
     def learn_many(self, xs: Pointer, n: Index) -> None:
+        """Readings go in by long stretches, past the refreshes that would leave no trace."""
         schedule: Schedule | None = self.schedule
-        if self.bins is not None or schedule is None:
-            Estimate.learn_many(self, xs, n)
-            return
-        # Only the last refresh of a buffer leaves a trace, once it is too large to be small.
         done: Index = 0
-        while done < n and self.is_small():
-            Estimate.learn_many(self, xs + done, 1)
-            done += 1
-        start: Index = done
-        while ceil(self.readings_until_due()) <= n - done:
-            step: Index = cython.cast(cython.Py_ssize_t, ceil(self.readings_until_due()))
-            self.tally(step)
-            self.restart_schedule(schedule)
-            done += step
-        if done > start:
-            self.add_many(xs + start, done - start)
-            self.choose()
+        while schedule is not None and self.is_growing() and done < n:
+            few: Index = 0 if self.bins is None else self.fresh_up_to + 1 - self.count
+            if few > 0:
+                few = self.tally_to_a_refresh(schedule, min(few, n - done), True)
+                done += self.add_many(xs + done, few)
+                schedule.defer(True)
+            elif self.readings_until_due() <= n - done:
+                done += self.add_to_a_refresh(schedule, xs + done, n - done)
+            else:
+                break
+            due: float = (
+                self.next_turn(schedule) if schedule.is_due() else self.readings_until_due()
+            )
+            self.settle(max(due, 1.0) <= n - done)
+            PyErr_CheckSignals()
         Estimate.learn_many(self, xs + done, n - done)
+
+    @cython.cfunc
+    def add_to_a_refresh(self, schedule: Schedule, xs: Pointer, n: Index) -> Index:
+        count: Index = self.count
+        total: float = self.total
+        square: float = self.square
+        gained: float = schedule.gained
+        due: float = schedule.due
+        planned: Index = self.tally_to_a_refresh(schedule, n, False)
+        added: Index = self.add_many(xs, planned)
+        if added < planned:
+            self.count, self.total, self.gain_square, self.square = count, total, total, square
+            schedule.gained, schedule.due = gained, due
+            self.tally_to_a_refresh(schedule, added, True)
+            if self.is_crowded():
+                self.hurry()
+        return added
+
+    @cython.cfunc
+    def tally_to_a_refresh(self, schedule: Schedule, n: Index, whole: Flag) -> Index:
+        """Count readings up to the last refresh among n, or to one that may change the cells.
+
+        With `whole`, count all n.
+        """
+        done: Index = 0
+        while True:
+            step: Index = cython.cast(
+                cython.Py_ssize_t, ceil(min(self.readings_until_due(), n - done))
+            )
+            self.tally(step)
+            done += step
+            is_last: Flag = ceil(self.next_turn(schedule)) > n - done
+            if done == n or (not whole and (is_last or self.is_time_to_look())):
+                return done
+            self.restart_schedule(schedule)
+
+    @cython.cfunc
+    @cython.final
+    def is_growing(self) -> Flag:
+        return not self.removable and self.gain_square == self.total
+
+    @cython.cfunc
+    @cython.final
+    def is_time_to_look(self) -> Flag:
+        return self.bins is not None and self.bins.width > 0.0 and self.count >= self.look_at
 
     @cython.cfunc
     def remove(self, x: float, w: float, g: float) -> None:
@@ -178,6 +242,7 @@ class SampledEstimate(Estimate):
         theirs: SampledEstimate = cython.cast(SampledEstimate, other, typecheck=True)
         self.store.absorb(theirs.store, factor)
         self.moments.merge(theirs.moments, factor)
+        self.look_at = self.regrid_at = 0
         self.view = None
 
     @cython.cfunc
@@ -192,8 +257,10 @@ class SampledEstimate(Estimate):
     @cython.cfunc
     def is_small(self) -> Flag:
         if self.bins is None:
-            return cython.cast(SortedBuffer, self.store, typecheck=True).has_at_most(16)
-        return self.count <= 16
+            return cython.cast(SortedBuffer, self.store, typecheck=True).has_at_most(
+                self.fresh_up_to
+            )
+        return self.count <= self.fresh_up_to
 
     @cython.cfunc
     def ready(self, queries: Index) -> None:
@@ -205,11 +272,44 @@ class SampledEstimate(Estimate):
     @cython.cfunc
     def refresh(self, superseded: Flag) -> None:
         bins: Bins | None = self.bins
-        if not superseded or bins is None or bins.width or bins.distinct() > self.fine_cells:
-            Estimate.refresh(self, superseded)
-        else:
-            # While every value is kept, a setting that no query will see has no effect.
+        regridding: Flag = not self.is_growing() or not self.limit or self.is_crowded()
+        if bins is not None and not regridding and self.is_time_to_look():
+            self.look_at = self.next_look()
+            gathering: Flag = bins.heaviest() > 1.3 * self.heaviest_share * self.total
+            regridding = gathering or self.count >= self.regrid_at
+        if bins is not None and regridding and self.keeps_each_value(bins):
             self.set_limit(bins)
+            regridding = False
+        if superseded and not regridding:
+            return
+        self.choose()
+        if regridding and bins is not None and self.is_growing():
+            self.regrid_growing(bins)
+        elif regridding:
+            self.tidy()
+        self.suit_cells()
+
+    @cython.cfunc
+    def next_look(self) -> Index:
+        return self.count + self.count // 2
+
+    @cython.cfunc
+    def keeps_each_value(self, bins: Bins) -> Flag:
+        return self.is_growing() and bins.width == 0.0 and bins.distinct() <= self.fine_cells
+
+    @cython.cfunc
+    def regrid_growing(self, bins: Bins) -> None:
+        width: float = bins.finest()
+        self.tidy()
+        # Cells that had to be split may have to be split again.
+        split: Flag = 0.0 < bins.finest() < width
+        self.look_at = self.count + self.count // 4 if split else self.next_look()
+        self.regrid_at = self.look_at if split else 8 * self.count
+        self.heaviest_share = bins.heaviest() / self.total
+
+    @cython.cfunc
+    def suit_cells(self) -> None:
+        """After a choice, and any change of the cells, fit the setting or the view to them."""
 
     @cython.cfunc
     def regrid(self, bins: Bins, wanted: float, coarsest: float, reach: float) -> None:
@@ -254,6 +354,11 @@ class SampledEstimate(Estimate):
     @cython.cfunc
     def set_limit(self, bins: Bins) -> None:
         self.limit = bins.distinct() + bins.distinct() // 4
+        # New values among many repeats, such as of a sensor that comes alive, are news.
+        if self.is_growing() and bins.width:
+            self.limit = max(self.limit, self.fine_cells)
+        elif self.is_growing() and 2 * bins.distinct() >= self.count:
+            self.limit = self.fine_cells
         if not self.removable:
             self.limit = min(self.limit, MOST_CELLS)
 

@@ -7,7 +7,6 @@ from typing import Any
 import cython
 from cython.cimports.libc.math import INFINITY, NAN
 
-from streamkde._core.base.c_types import Flag, Index
 from streamkde._core.base.inputs import number, positive
 from streamkde._core.estimates.kernel_sum import KernelSum
 from streamkde._core.maths.bandwidth import check_rule, choose_bandwidth
@@ -44,13 +43,11 @@ def _ends(bounds: Any) -> tuple[float, float]:
 @cython.cclass
 class SingleWidth(KernelSum):
     rule: str  # empty for a fixed bandwidth
-    fresh_up_to: Index
 
     def __init__(self, kernel: Any, bandwidth: Any, bounds: Any, period: Any, exact: Any) -> None:
         self.kernel = kernel_named(kernel)
         self.rule = check_rule(bandwidth) if isinstance(bandwidth, str) else ""
         self.bandwidth = NAN if self.rule else positive(bandwidth, "bandwidth")
-        self.fresh_up_to = 16 if self.rule in ("auto", "isj", "") else 1024
         self.low, self.high = _ends((None, None) if bounds is None else bounds)
         if period is not None:
             if bounds is not None:
@@ -62,13 +59,11 @@ class SingleWidth(KernelSum):
         interval: float = INTERVALS[self.rule] if self.rule or not exact else 0.0
         self.exact = bool(exact)
         self.hold(SortedBuffer() if exact else Bins(0.0), interval)
-
-    @cython.cfunc
-    def is_small(self) -> Flag:
-        if self.bins is None:
-            buffer: SortedBuffer = cython.cast(SortedBuffer, self.store, typecheck=True)
-            return buffer.has_at_most(self.fresh_up_to)
-        return self.count <= self.fresh_up_to
+        if self.rule not in ("auto", "isj", ""):
+            self.fresh_up_to = 1024
+        if not self.rule:
+            # A given width will never need finer cells than it does now.
+            self.fine_cells = 128
 
     @cython.cfunc
     def choose(self) -> None:
@@ -86,7 +81,25 @@ class SingleWidth(KernelSum):
         if bins is None:
             return
         cell: float = self.bandwidth / self.kernel.cells
-        self.regrid(bins, cell / 1.5, cell * 1.34, self.bandwidth)
+        # A rule's width falls by a third before a growing summary's cells follow it.
+        self.regrid(
+            bins,
+            cell / 1.5,
+            cell * (0.88 if self.rule and self.is_growing() else 1.34),
+            self.bandwidth,
+        )
+
+    @cython.cfunc
+    def regrid_growing(self, bins: Bins) -> None:
+        KernelSum.regrid_growing(self, bins)
+        if not self.rule:
+            # Only their number can now be a reason to change the cells.
+            self.limit, self.look_at = max(self.limit, 2048), 1 << 52
+
+    @cython.cfunc
+    def suit_cells(self) -> None:
+        bins: Bins | None = self.bins
+        cell: float = self.bandwidth / self.kernel.cells
         # Many cells mean that the store is about as coarse as a view would be.
-        if bins.width < grid_width(cell) and 128 < bins.distinct() <= 5200:
-            self.view_width = grid_width(cell)
+        if bins is not None and bins.width < grid_width(cell) and bins.distinct() <= 5200:
+            self.view_width = grid_width(cell) if bins.width or bins.distinct() > 128 else 0.0

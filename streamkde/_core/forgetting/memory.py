@@ -170,8 +170,7 @@ class Memory(Stateful):
         if self.timed and t > self.latest:
             self.move_clock(summary, t)
         if self.half_life and not self.decays_by_time:
-            self.ticks += 1.0
-            self.age(summary)
+            self.tick(summary, 1.0)
         g: float = self.gain
         if self.decays_by_time and t < self.latest:
             g *= exp2((t - self.latest) / self.half_life)
@@ -199,6 +198,12 @@ class Memory(Stateful):
         self.latest = t
         if self.decays_by_time:
             self.age(summary)
+
+    @cython.cfunc
+    @cython.inline
+    def tick(self, summary: Summary, readings: float) -> None:
+        self.ticks += readings
+        self.age(summary)
 
     @cython.cfunc
     def age(self, summary: Summary) -> None:
@@ -358,8 +363,7 @@ class Memory(Stateful):
         self.held_fingerprint += other.held_fingerprint
         self.advance(summary, other.latest)
         if self.half_life and not self.decays_by_time:
-            self.ticks += other.ticks
-            self.age(summary)
+            self.tick(summary, other.ticks)
         factor: float = self.gain / other.gain
         if self.decays_by_time and theirs.count:
             factor *= exp2((other.latest - self.latest) / self.half_life)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, overload
 import cython
 import numpy as np
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.libc.math import INFINITY, NAN, ceil, fabs
+from cython.cimports.libc.math import INFINITY, NAN, ceil, exp2, fabs
 
-from streamkde._core.base.c_types import Index, Input, Pointer, Vector
+from streamkde._core.base.c_types import Flag, Index, Input, Pointer, Vector
 from streamkde._core.base.hints import (
     Count,
     Floats,
@@ -22,7 +22,6 @@ from streamkde._core.base.hints import (
 )
 from streamkde._core.base.inputs import (
     draw_count,
-    for_reading,
     number,
     number_array,
     reading,
@@ -31,7 +30,7 @@ from streamkde._core.base.inputs import (
     weight_array,
 )
 from streamkde._core.base.random_numbers import RandomNumbers
-from streamkde._core.base.vectors import start_of
+from streamkde._core.base.vectors import all_within, start_of
 from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.forgetting.memory import Memory
 from streamkde._core.forgetting.policy import HalfLife, Window
@@ -40,6 +39,7 @@ from streamkde._core.learners.learner import Learner
 from streamkde._core.learners.shape import find_peaks, highest_region
 from streamkde._core.summaries.base import Summary
 
+ndarray = np.ndarray
 PDF = cython.declare(cython.const[cython.int], 0)
 LOG_PDF = cython.declare(cython.const[cython.int], 1)
 CDF = cython.declare(cython.const[cython.int], 2)
@@ -137,12 +137,42 @@ class Univariate(Learner):
             memory.n_missing += len(values)
             values = values[~np.isnan(values)]
             memory.n_missing -= len(values)
+        if (
+            memory.ledger is None
+            and memory.half_life
+            and not memory.timed
+            and estimate.takes_gains()
+        ):
+            self._record_fading(values)
+            return
         if memory.forgets or memory.recent is not None:
             self._record_each(self._skip_outlived(values), None, None)
             return
         batch: Input = values
         if batch.shape[0]:
             estimate.learn_many(start_of(batch, 0, batch.shape[0]), batch.shape[0])
+
+    @cython.cfunc
+    def _record_fading(self, values: Input) -> None:
+        """Under a half-life of so many readings, the gains of a block rise by known ratios."""
+        memory: Memory = self._memory
+        estimate: Estimate = self._estimate
+        n: Index = values.shape[0]
+        # Few half-lives to a block, so that no reading in it is lost in another's rounding.
+        block: Index = cython.cast(cython.Py_ssize_t, max(min(4.0 * memory.half_life, 256, n), 1))
+        ratios = cython.declare(cython.double[256])
+        gains = cython.declare(cython.double[256])
+        i: Index
+        for i in range(block):
+            ratios[i] = exp2((i + 1 - block) / memory.half_life)
+        start: Index
+        for start in range(0, n, block):
+            size: Index = min(block, n - start)
+            memory.tick(estimate, size)
+            gain: float = memory.gain
+            for i in range(size):
+                gains[i] = gain * ratios[block - size + i]
+            estimate.learn_gained(start_of(values, start, size), gains, size)
 
     @cython.cfunc
     def _accepted(self, array: Any) -> Any:
@@ -199,32 +229,41 @@ class Univariate(Learner):
 
     @cython.cfunc
     def _ask_other(self, query: Index, x: Any) -> float | Floats:
-        if type(x) is int or not np.iterable(x) or isinstance(x, (str, bytes)):
+        is_array: Flag = type(x) is ndarray and x.ndim > 0
+        if not is_array and (type(x) is int or not np.iterable(x) or isinstance(x, (str, bytes))):
             return self._ask(query, number(x, "a query"))
-        array = number_array(x, "a query")
-        xs: Input = for_reading(array)
-        answers = np.empty(array.shape)
-        out: Vector = answers.reshape(-1)
+        # The answers take the place of a copy of the queries.
+        answers: Floats = number_array(x, "a query").copy()
+        xs: Vector = answers.ravel()
         estimate: Estimate = self._estimate
         if estimate.count:
             estimate.ready(xs.shape[0])
-        if query == QUANTILE and estimate.count:
-            quick: Floats | None = estimate.quantiles(array)
-            if quick is not None and not np.isnan(quick).any():
-                return quick
         start: Index
         for start in range(0, xs.shape[0], 4096):
             n: Index = min(4096, xs.shape[0] - start)
-            self._answer_block(query, start_of(xs, start, n), cython.address(out[start]), n)
+            self._answer_block(query, cython.address(xs[start]), n)
             PyErr_CheckSignals()
         return answers
 
     @cython.cfunc
-    def _answer_block(self, query: Index, xs: Pointer, out: Pointer, n: Index) -> None:
+    def _answer_block(self, query: Index, xs: Pointer, n: Index) -> None:
         estimate: Estimate = self._estimate
+        low: float = 0.0 if query == QUANTILE else -1.7e308
+        high: float = 1.0 if query == QUANTILE else 1.7e308
         i: Index
-        for i in range(n):
-            out[i] = _answer(estimate, query, xs[i])
+        if query == NEIGHBOURHOOD or not (estimate.count and all_within(xs, n, low, high)):
+            for i in range(n):
+                xs[i] = _answer(estimate, query, xs[i])
+        elif query == PDF:
+            estimate.pdf_many(xs, xs, n)
+        elif query == LOG_PDF:
+            estimate.log_pdf_many(xs, xs, n, False)
+        elif query == CDF:
+            estimate.cdf_many(xs, xs, n)
+        elif query == SF:
+            estimate.sf_many(xs, xs, n)
+        else:
+            estimate.quantile_many(xs, xs, n)
 
     @overload
     def pdf(self, x: Reading) -> float: ...
@@ -300,11 +339,10 @@ class Univariate(Learner):
         draws = np.empty(draw_count(n))
         out: Vector = draws
         estimate.ready(out.shape[0])
-        i: Index
-        for i in range(out.shape[0]):
-            out[i] = estimate.draw(rng)
-            if i & 4095 == 0:
-                PyErr_CheckSignals()
+        start: Index
+        for start in range(0, out.shape[0], 4096):
+            estimate.draw_many(rng, cython.address(out[start]), min(4096, out.shape[0] - start))
+            PyErr_CheckSignals()
         return draws
 
     def modes(self) -> list[float]:

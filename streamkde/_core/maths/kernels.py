@@ -13,6 +13,7 @@ from streamkde._core.base.c_types import Flag, Index, Pointer
 from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.base.state import Stateful
 from streamkde._core.base.vectors import decay, decay_within_range
+from streamkde._core.maths.normal import normal_shares
 
 
 @cython.cclass
@@ -45,6 +46,14 @@ class Kernel(Stateful):
     def tail(self, u: float) -> float:
         """The mass above u >= 0."""
         raise NotImplementedError
+
+    @cython.cfunc
+    def shares(self, u: Pointer, n: Index) -> None:
+        """Replace each u with the mass below it."""
+        i: Index
+        for i in range(n):
+            tail: float = self.tail(fabs(u[i]))
+            u[i] = 1.0 - tail if u[i] > 0.0 else tail
 
     @cython.cfunc
     def drop(self, u: float) -> float:
@@ -108,6 +117,16 @@ class Rectangular(Kernel):
     @cython.cfunc
     def tail(self, u: float) -> float:
         return 0.5 * max(1.0 - u, 0.0)
+
+    @cython.cfunc
+    def shares(self, u: Pointer, n: Index) -> None:
+        i: Index
+        for i in range(n):
+            u[i] = min(max(0.5 + 0.5 * u[i], 0.0), 1.0)
+
+    @cython.cfunc
+    def draw(self, rng: RandomNumbers) -> float:
+        return 2.0 * rng.uniform() - 1.0
 
 
 @cython.cclass
@@ -196,6 +215,14 @@ class Normal(Kernel):
     @cython.cfunc
     def tail(self, u: float) -> float:
         return 0.5 * erfc(u * 0.7071067811865476)
+
+    @cython.cfunc
+    def shares(self, u: Pointer, n: Index) -> None:
+        normal_shares(u, n)
+
+    @cython.cfunc
+    def draw(self, rng: RandomNumbers) -> float:
+        return rng.normal()
 
     @cython.cfunc
     def drop(self, u: float) -> float:

@@ -51,13 +51,6 @@ class Points:
         self.total += weight
 
     @cython.cfunc
-    def set_last_cell(self, width: float, usual_weight: float) -> None:
-        """A cell of width 0 holds one value, so all but one of its readings repeat."""
-        self.table[4, self.size - 1] = width
-        if width == 0.0:
-            self.table[2, self.size - 1] = self.table[1, self.size - 1] - usual_weight
-
-    @cython.cfunc
     def row(self, row: Index) -> Pointer:
         if not 0 < self.size <= self.table.shape[1]:
             raise IndexError("no points")

@@ -361,8 +361,14 @@ class Summary(Stateful):
     @cython.cfunc
     @cython.final
     def restart_schedule(self, schedule: Schedule) -> None:
+        schedule.restart(self.next_turn(schedule))
+
+    @cython.cfunc
+    @cython.final
+    def next_turn(self, schedule: Schedule) -> float:
+        """The weight that may come after a choice made now, before the next."""
         noisy: Flag = schedule.interval >= 0.1 and self.count < FEW_READINGS and not self.removable
-        schedule.restart(self.total * min(schedule.interval * (1 + noisy), self.turnover()))
+        return self.total * min(schedule.interval * (1 + noisy), self.turnover())
 
     @cython.cfunc
     @cython.final

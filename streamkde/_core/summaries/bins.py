@@ -15,7 +15,14 @@ from streamkde._core.base.exported import (
     floats,
     require,
 )
-from streamkde._core.base.vectors import Scratch, add_up, count_below, scrambled, widened
+from streamkde._core.base.vectors import (
+    Scratch,
+    add_up,
+    count_below,
+    count_each_below,
+    scrambled,
+    widened,
+)
 from streamkde._core.maths.points import Points
 from streamkde._core.summaries.sample import Sample
 from streamkde._core.summaries.zones import Zones
@@ -47,6 +54,32 @@ def _deposit(cell: Pointer, stride: Index, x: float, weight: float) -> None:
     cell[COUNT * stride] += 1.0
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _edge(x: float, width: float, per_width: float) -> float:
+    scaled: float = x * per_width
+    if not fabs(scaled) < 4e15:
+        return x
+    whole: Index = cython.cast(cython.longlong, scaled)
+    return (whole - (whole * width > x)) * width
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def cells_at(anchors: Pointer, n: Index, width: float) -> Index:
+    """How many cells of this width the ascending anchors occupy."""
+    per_width: float = 1.0 / width
+    cells: Index = 0
+    last: float = INFINITY
+    i: Index
+    for i in range(n):
+        edge: float = _edge(anchors[i], width, per_width)
+        cells += edge != last
+        last = edge
+    return cells
+
+
 @cython.final
 @cython.cclass
 class Bins(Sample):
@@ -70,8 +103,9 @@ class Bins(Sample):
     running: Vector  # cumulative weights, while `summed`
     summed: Flag
     uniform: Flag  # and every weight is 1
+    moments: Any  # and `running_moments`, once they have been asked for
 
-    _transient = "packed running summed uniform"
+    _transient = "packed running summed uniform moments"
 
     def __init__(self, width: float) -> None:
         self.table = np.zeros((5, 10))
@@ -150,13 +184,9 @@ class Bins(Sample):
     @cython.exceptval(check=False)
     def edge(self, x: float) -> float:
         """The lower edge of the cell that holds x."""
-        if self.zones is not None and not self.plain_low <= x < self.plain_high:
+        if not self.plain_low <= x < self.plain_high and self.zones is not None:
             return self.zones.edge(x)
-        scaled: float = x * self.per_width
-        if not fabs(scaled) < 4e15:
-            return x
-        edge: float = cython.cast(cython.longlong, scaled) * self.width
-        return max(edge - self.width * (edge > x), self.plain_low)
+        return max(_edge(x, self.width, self.per_width), self.plain_low)
 
     @cython.cfunc
     @cython.inline
@@ -243,6 +273,36 @@ class Bins(Sample):
                 if self.exceeds(limit):
                     break
         return done
+
+    @cython.cfunc
+    def add_sorting(self, xs: Pointer, n: Index) -> None:
+        """Add readings of weight 1 to bins of width 0, by one sort."""
+        held: Index = self.distinct()
+        # Readings that have never repeated can be sorted with the batch, in the table to be.
+        joined: Index = held if (self.cells()[WEIGHT::2] == 1.0).all() else 0
+        table = np.zeros((5, joined + n + 1))
+        cells: Matrix = table
+        values: Pointer = cython.address(cells[ANCHOR, 0])
+        memcpy(values + joined, xs, 8 * n)
+        table[ANCHOR, joined : joined + n].sort()
+        i: Index
+        n += joined
+        if joined:
+            table[ANCHOR, :joined] = self.cells()[ANCHOR]
+            table[ANCHOR, :n].sort(kind="stable")
+        repeats: Index = 0
+        for i in range(1, n):
+            repeats += values[i] == values[i - 1]
+        batch: Bins = Bins(0.0)
+        if repeats:
+            batch = exact_bins(table[ANCHOR, :n], None, None)
+        else:
+            table[WEIGHT::2] = 1.0
+            batch.table, batch.size = cells, n
+        if held > joined:
+            self.absorb(batch, 1.0)
+        else:
+            self.table, self.size, self.emptied, self.summed = batch.table, batch.size, 0, False
 
     @cython.cfunc
     def exceeds(self, limit: Index) -> Flag:
@@ -345,12 +405,15 @@ class Bins(Sample):
         stride: Index = self.table.shape[1]
         kept: Index = 0
         last_edge: float = INFINITY
+        width: float = self.width
+        per_width: float = self.per_width
+        plain: Flag = self.zones is None
         i: Index
         row: Index
         for i in range(self.size):
             if cells[WEIGHT * stride + i] <= lightest:
                 continue
-            edge: float = self.edge(cells[i])
+            edge: float = _edge(cells[i], width, per_width) if plain else self.edge(cells[i])
             if edge == last_edge and kept > 0:
                 join(cells + (kept - 1), cells + i, stride)
                 continue
@@ -437,6 +500,27 @@ class Bins(Sample):
         return self.size - self.emptied
 
     @cython.cfunc
+    def heaviest(self) -> float:
+        """The most weight in a cell that is no repeat, and the most that is and is not pinned."""
+        self.flush()
+        weights: Pointer = self.row(WEIGHT)
+        tied: Pointer = self.row(TIED)
+        most: float = 0.0
+        most_tied: float = 0.0
+        i: Index
+        for i in range(self.size):
+            most = max(most, weights[i] - tied[i])
+            if tied[i] > most_tied and self.width_at(self.table[ANCHOR, i]):
+                most_tied = tied[i]
+        return most + most_tied
+
+    @cython.cfunc
+    def finest(self) -> float:
+        """The width of the narrowest cells that are not pinned."""
+        widths = np.asarray(self.zones.table)[1] if self.zones is not None else None
+        return self.width if widths is None else widths[widths > 0].min(initial=self.width)
+
+    @cython.cfunc
     def expect(self, queries: Index) -> None:
         if queries > 16 and not self.summed and self.distinct():
             self.running = np.empty(self.size)
@@ -448,7 +532,7 @@ class Bins(Sample):
                 total += weights[i]
                 uniform &= weights[i] == 1.0
                 self.running[i] = total
-            self.summed, self.uniform = True, uniform
+            self.summed, self.uniform, self.moments = True, uniform, None
 
     @cython.cfunc
     def nearest_cell(self, x: float) -> Index:
@@ -475,11 +559,30 @@ class Bins(Sample):
     @cython.cfunc
     def weight_between(self, low: float, high: float) -> float:
         self.flush()
-        start: Index = self.below(low) if low > -INFINITY else 0
-        stop: Index = self.below(high)
+        return self.weight_of(self.below(low) if low > -INFINITY else 0, self.below(high))
+
+    @cython.cfunc
+    def weight_of(self, first: float, beyond: float) -> float:
+        """That of a run of cells."""
+        if self.summed and self.uniform:
+            return max(beyond - first, 0.0)
+        start: Index = cython.cast(cython.Py_ssize_t, first)
+        stop: Index = min(cython.cast(cython.Py_ssize_t, beyond), self.size)
         if self.summed and stop - start > 16:
             return self.running[stop - 1] - (self.running[start - 1] if start else 0.0)
         return add_up(self.row(WEIGHT) + start, stop - start)
+
+    @cython.cfunc
+    def running_moments(self) -> Any:
+        """Of the cells before each, about the middle one and from it: no outlier spoils others."""
+        if self.moments is None:
+            values, _, weights = self.cells()[:3]
+            middle: Index = self.size >> 1
+            with np.errstate(all="ignore"):
+                terms = (values - values[middle]) * weights
+                before = -np.cumsum(terms[:middle][::-1])[::-1]
+                self.moments = np.concatenate([before, [0.0], np.cumsum(terms[middle:])])
+        return self.moments
 
     @cython.cfunc
     def gather(self, low: float, high: float, x: float, scale: float, into: Scratch) -> Index:
@@ -519,9 +622,46 @@ class Bins(Sample):
         return self.table[ANCHOR, i] + self.table[OFFSET, i]
 
     @cython.cfunc
+    def summed_bins(self) -> Any:
+        return self if self.summed and not self.emptied else None
+
+    @cython.cfunc
+    def weights_below(self, xs: Pointer, n: Index) -> None:
+        if not self.summed:
+            Sample.weights_below(self, xs, n)
+            return
+        count_each_below(self.row(ANCHOR), self.size, xs, n)
+        i: Index
+        for i in range(0 if self.uniform else n):
+            xs[i] = self.running[cython.cast(cython.Py_ssize_t, xs[i]) - 1] if xs[i] else 0.0
+
+    @cython.cfunc
+    def values_at(self, weights: Pointer, n: Index) -> None:
+        if not self.summed or self.emptied:
+            Sample.values_at(self, weights, n)
+            return
+        last: float = self.size - 1
+        i: Index
+        if self.uniform:
+            for i in range(n):
+                # Truncated, this is the weight's ceiling less 1.
+                weights[i] = max(weights[i], 0.5) * (1.0 - 2.0**-53)
+        else:
+            count_each_below(cython.address(self.running[0]), self.running.shape[0], weights, n)
+        anchors: Pointer = self.row(ANCHOR)
+        offsets: Pointer = self.row(OFFSET)
+        exact: Flag = self.width == 0.0
+        for i in range(n):
+            cell: Index = cython.cast(cython.Py_ssize_t, min(weights[i], last))
+            weights[i] = anchors[cell] if exact else anchors[cell] + offsets[cell]
+
+    @cython.cfunc
     def radius_holding(self, x: float, weight: float) -> float:
         """The radius of the smallest closed ball around x that holds this weight, or all."""
         self.expect(17)
+        if self.uniform:
+            self.radii_holding(cython.address(x), 1, weight)
+            return x
         # A run of that weight reaches less far to the left, and further right, the later it starts.
         radius: float = INFINITY
         low: Index = 0
@@ -540,21 +680,53 @@ class Bins(Sample):
         return radius
 
     @cython.cfunc
+    def radii_holding(self, xs: Pointer, n: Index, weight: float) -> None:
+        """The same for many, where every weight is 1. The searches go in step, so none waits."""
+        values: Pointer = self.row(ANCHOR)
+        k: Index = cython.cast(cython.Py_ssize_t, min(max(ceil(weight), 1.0), self.size))
+        firsts = cython.declare(cython.Py_ssize_t[64])
+        i: Index
+        while n > 0:
+            block: Index = min(n, 64)
+            for i in range(block):
+                firsts[i] = 0
+            left: Index = self.size - k
+            while left > 0:
+                half: Index = (left + 1) >> 1
+                for i in range(block):
+                    run: Pointer = values + (firsts[i] + half - 1)
+                    firsts[i] += half * (xs[i] - run[0] > run[k] - xs[i])
+                left -= half
+            for i in range(block):
+                xs[i] = max(xs[i] - values[firsts[i]], values[firsts[i] + k - 1] - xs[i])
+            xs += block
+            n -= block
+
+    @cython.cfunc
     def points(self, unit: float) -> Points:
         points: Points = Points(self.distinct(), unit, self.width)
+        cells: Pointer = self.row(ANCHOR)
+        stride: Index = self.table.shape[1]
+        out: Pointer = cython.address(points.table[0, 0])
+        room: Index = points.table.shape[1]
+        grain: float = self.width
+        total: float = 0.0
+        n: Index = 0
         i: Index
         for i in range(self.size):
-            count: float = self.table[COUNT, i]
-            if count > 0.0:
-                weight: float = self.table[WEIGHT, i]
-                tied: float = self.table[TIED, i] if self.width else weight - weight / count
-                points.append(self.table[ANCHOR, i] + self.table[OFFSET, i], weight, tied)
-                points.table[5, points.size - 1] = self.table[ANCHOR, i]
-                if (
-                    self.zones is not None
-                    and not self.plain_low <= self.table[ANCHOR, i] < self.plain_high
-                ):
-                    points.set_last_cell(self.width_at(self.table[ANCHOR, i]), weight / count)
+            count: float = cells[COUNT * stride + i]
+            if count > 0.0 and n < room:
+                weight: float = cells[WEIGHT * stride + i]
+                width: float = grain
+                if not self.plain_low <= cells[i] < self.plain_high:
+                    width = self.width_at(cells[i])
+                out[n], out[room + n] = cells[i] + cells[OFFSET * stride + i], weight
+                # A cell of width 0 holds one value, so all but one of its readings repeat.
+                out[2 * room + n] = cells[TIED * stride + i] if width else weight - weight / count
+                out[4 * room + n], out[5 * room + n] = width, cells[i]
+                total += weight
+                n += 1
+        points.size, points.total = n, total
         return points
 
 

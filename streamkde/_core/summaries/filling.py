@@ -69,21 +69,86 @@ def _doublings(zones: Zones, width: float, first: float, size: Index) -> IntVect
 
 
 @cython.cfunc
+def _tally(
+    xs: Pointer,
+    n: Index,
+    first: float,
+    width: float,
+    dense: Pointer,
+    repeats: Pointer,
+    doublings: Pointer,
+    size: Bits,
+    room: Pointer,
+) -> Index:
+    """Count readings until one lies outside the table, or they have opened more cells than `room`.
+
+    The arithmetic is on integers: conversions and comparisons of doubles cost twice as much.
+    """
+    cells = cython.cast(cython.p_ulonglong, dense)
+    powers = cython.cast(cython.p_int, doublings)
+    per_width: float = 1.0 / width
+    shift: float = FIXED_POINT - first
+    zero: Bits = _bits(FIXED_POINT)
+    unseen: Bits = _bits(INFINITY)
+    one: Bits = 1
+    i: Index
+    for i in range(n):
+        x: float = xs[i] + 0.0
+        fixed: Bits = _bits(x * per_width + shift) - zero
+        inside: Bits = fixed & ((one << FRACTION_BITS) - one)
+        number: Bits = fixed >> FRACTION_BITS
+        if inside == 0 and number <= size and x < (first + cython.cast(cython.int, number)) * width:
+            # It was rounded up to the edge above.
+            number, inside = number - one, (one << FRACTION_BITS) - one
+        if number >= size:
+            return i
+        if doublings:
+            power: Index = powers[number]
+            if power < 0:
+                return i
+            inside = (inside + ((number & ((one << power) - one)) << FRACTION_BITS)) >> power
+            number = number >> power << power
+        before: Bits = cells[2 * number]
+        cells[2 * number] = _bits(x)
+        cells[2 * number + 1] += inside + (one << COUNT_SHIFT)
+        if before == _bits(x):
+            repeats[number] += 1.0
+        elif before == unseen:
+            room[0] -= 1.0
+            if room[0] < 0.0:
+                return i + 1
+    return n
+
+
+@cython.cfunc
 def fill(bins: Bins, xs: Pointer, n: Index, limit: Index) -> Index:
     """As `Bins.add_many`, but it returns 0 where a dense table would not pay."""
-    if bins.width == 0.0 or n < 256 + bins.size // 2 or bins.distinct() == 0:
+    if bins.width == 0.0 or n < 32 + bins.size // 16 or bins.distinct() == 0:
         return 0
     zones: Zones | None = bins.zones
     zoned: Flag = zones is not None
     width: float = _slot_width(bins)
     per_width: float = 1.0 / width
-    middle: float = bins.value_at(0.5 * bins.weight_between(-INFINITY, INFINITY)) * per_width
-    half: float = min(MOST_DENSE_CELLS, 4 * n if zoned else n) // 2
-    margin: float = 16.0 + bins.size // 8
+    # The table spans the batch's middle values, and as far again as most others will lie.
+    probes = cython.declare(cython.double[17])
+    i: Index
+    for i in range(17):
+        probe: float = xs[i * (min(n, MOST_AT_ONCE) - 1) // 16] * per_width
+        rank: Index = i
+        while rank and probes[rank - 1] > probe:
+            probes[rank], rank = probes[rank - 1], rank - 1
+        probes[rank] = probe
+    middle: float = probes[8]
+    half: float = min(MOST_DENSE_CELLS, 4 * (n + bins.size)) // 2
+    margin: float = 16.0 + bins.size // 4 + 0.5 * (probes[14] - probes[2])
     lowest: Index = min(bins.below((middle - half) * width), bins.size - 1)
     highest: Index = max(bins.below((middle + half) * width) - 1, 0)
-    first: float = floor(max(bins.table[0, lowest] * per_width - margin, middle - half))
-    last: float = floor(min(bins.table[0, highest] * per_width + margin, middle + half))
+    first: float = min(bins.table[0, lowest] * per_width, probes[0])
+    last: float = max(bins.table[0, highest] * per_width, probes[16])
+    first, last = (
+        floor(max(first - margin, middle - half)),
+        floor(min(last + margin, middle + half)),
+    )
     if zoned:
         first = floor(first / (1 << MOST_DOUBLINGS)) * (1 << MOST_DOUBLINGS)
     if not (fabs(middle) < 1e15 and first < last):
@@ -94,54 +159,38 @@ def fill(bins: Bins, xs: Pointer, n: Index, limit: Index) -> Index:
     )
     dense: Matrix = np.zeros((size, 2))
     repeats: Vector = np.zeros(size)
-    i: Index
+    latest: Pointer = cython.address(dense[0, 0])
+    anchors: Pointer = bins.row(0)
+    counts: Pointer = bins.row(4)
+    powers = cython.cast(cython.p_int, cython.address(doublings[0]))
     for i in range(size):
-        dense[i, 0] = INFINITY
+        latest[2 * i] = INFINITY
     for i in range(bins.size):
-        place: float = bins.edge(bins.table[0, i]) * per_width - first
-        if 0.0 <= place < size and bins.table[4, i] > 0.0:
-            dense[cython.cast(cython.Py_ssize_t, place), 0] = bins.table[0, i] + 0.0
+        place: float = anchors[i] * per_width - first
+        if 0.0 <= place < size and counts[i] > 0.0:
+            slot: Index = cython.cast(cython.Py_ssize_t, place)
+            slot -= (first + slot) * width > anchors[i]
+            if slot >= 0 and powers[slot] >= 0:
+                latest[2 * (slot >> powers[slot] << powers[slot])] = anchors[i] + 0.0
 
-    # Integer arithmetic from here on: conversions and comparisons of doubles cost twice as much.
-    cells = cython.cast(cython.p_ulonglong, cython.address(dense[0, 0]))
-    shift: float = FIXED_POINT - first
-    zero: Bits = _bits(FIXED_POINT)
-    unseen: Bits = _bits(INFINITY)
-    one: Bits = 1
-    n_cells: Bits = size
+    spans: Pointer = cython.cast(cython.p_double, powers if zoned else cython.NULL)
+    tied: Pointer = cython.address(repeats[0])
     opened: Index = 0
     done: Index = 0
     n = min(n, MOST_AT_ONCE)
-    while done < n:
-        x: float = xs[done] + 0.0
-        done += 1
-        fixed: Bits = _bits(x * per_width + shift) - zero
-        number: Bits = fixed >> FRACTION_BITS
-        inside: Bits = fixed & ((one << FRACTION_BITS) - one)
-        if inside == 0 and x < (first + number) * width:
-            # It was rounded up to the edge above.
-            number, inside = number - one, (one << FRACTION_BITS) - one
-        if zoned and number < n_cells and doublings[number]:
-            power: Index = doublings[number]
-            if power < 0:
-                number = n_cells
-            else:
-                inside = (inside + ((number & ((one << power) - one)) << FRACTION_BITS)) >> power
-                number = number >> power << power
-        if number < n_cells:
-            cell = cells + 2 * number
-            before: Bits = cell[0]
-            cell[0] = _bits(x)
-            cell[1] += inside + (one << COUNT_SHIFT)
-            if before == _bits(x):
-                repeats[number] += 1.0
-            if before != unseen:
-                continue
-            opened += 1
-        else:
-            bins.add_many(xs + (done - 1), 1, 1 << 62)
-        if bins.exceeds(limit - opened):
-            break
+    # Once the readings outside the table have cost about as much as a new one would, stop.
+    patience: Index = 16 + size // 8
+    while done < n and patience and not bins.exceeds(limit - opened):
+        # The cells that wait to open may be fewer than their readings, but no more.
+        free: float = min(max(limit - opened - (bins.size - bins.emptied + bins.waiting), 0), 1e15)
+        room: float = free
+        done += _tally(
+            xs + done, n - done, first, width, latest, tied, spans, size, cython.address(room)
+        )
+        opened += cython.cast(cython.Py_ssize_t, free - room)
+        if done < n and room >= 0.0:
+            done += bins.add_many(xs + done, 1, 1 << 62)
+            patience -= 1
     _pour(dense, repeats, doublings, first, width, opened, bins)
     return done
 
@@ -158,42 +207,51 @@ def _pour(
 ) -> None:
     """Merge the dense cells into the bins, whose anchors become the batch's latest readings."""
     size: Index = bins.cells().shape[1]
-    old: Matrix = bins.table
-    table: Matrix = np.zeros((5, size + opened + 10))
+    old: Pointer = bins.row(0)
+    before: Index = bins.table.shape[1]
+    stride: Index = size + opened + 10
+    table: Matrix = np.empty((5, stride))
+    new: Pointer = cython.address(table[0, 0])
+    slots: Index = dense.shape[0]
+    latest: Pointer = cython.address(dense[0, 0])
     one: Bits = 1
     kept: Index = 0
     j: Index = 0
     i: Index
     row: Index
-    for i in range(dense.shape[0] + 1):
-        tally: Bits = _bits(dense[i, 1]) if i < dense.shape[0] else one
+    for i in range(slots + 1):
+        tally: Bits = _bits(latest[2 * i + 1]) if i < slots else one
         if tally == 0:
             continue
-        edge: float = (first + i) * width if i < dense.shape[0] else INFINITY
-        while j < size and old[0, j] < edge:
+        edge: float = (first + i) * width if i < slots else INFINITY
+        while j < size and old[j] < edge and kept < stride:
             for row in range(5):
-                table[row, kept] = old[row, j]
+                new[row * stride + kept] = old[row * before + j]
             kept, j = kept + 1, j + 1
-        if i == dense.shape[0]:
+        if i == slots or kept == stride:
             break
-        anchor: float = dense[i, 0]
+        anchor: float = latest[2 * i]
         length: float = width * (1 << doublings[i])
-        count: float = tally >> COUNT_SHIFT
+        count: float = cython.cast(cython.Py_ssize_t, tally >> COUNT_SHIFT)
         weight: float = count
         tied: float = repeats[i]
-        places: float = tally & ((one << COUNT_SHIFT) - one)
-        moment: float = places / (one << FRACTION_BITS) * length - (anchor - edge) * count
-        shared: Flag = j < size and old[0, j] < edge + length
+        places: float = cython.cast(cython.Py_ssize_t, tally & ((one << COUNT_SHIFT) - one))
+        moment: float = places * 2.0**-26 * length - (anchor - edge) * count
+        shared: Flag = j < size and old[j] < edge + length
         if tied >= count - (not shared):
             # One value repeated: keep it exactly.
             moment = 0.0
         if shared:
-            moment += (old[0, j] - anchor + old[1, j]) * old[2, j]
-            weight, tied, count = weight + old[2, j], tied + old[3, j], count + old[4, j]
+            moment += (old[j] - anchor + old[before + j]) * old[2 * before + j]
+            weight += old[2 * before + j]
+            tied += old[3 * before + j]
+            count += old[4 * before + j]
             j += 1
-        table[0, kept], table[1, kept], table[2, kept] = anchor, moment / weight, weight
-        table[3, kept], table[4, kept] = tied, count
+        new[kept], new[stride + kept], new[2 * stride + kept] = anchor, moment / weight, weight
+        new[3 * stride + kept], new[4 * stride + kept] = tied, count
         kept += 1
+    np.asarray(table)[:, kept:] = 0.0
     bins.table = table
     bins.size = kept
     bins.summed = False
+    bins.check_packing()

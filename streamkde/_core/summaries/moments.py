@@ -15,7 +15,7 @@ from streamkde._core.base.exported import (
     require,
 )
 from streamkde._core.base.state import Stateful
-from streamkde._core.base.vectors import add_up, dot
+from streamkde._core.base.vectors import add_up
 
 EXPORTED = attrgetter("count", "weight", "mean", "residue", "squares", "shrink", "subtracted")
 
@@ -33,6 +33,36 @@ def restore_moments(several: list[Moments], table: Any) -> None:
     for one, line in zip(several, table.tolist(), strict=True):
         one.count = int(line[0])
         one.weight, one.mean, one.residue, one.squares, one.shrink, one.subtracted = line[1:]
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _sum_about(xs: Pointer, weights: Pointer, n: Index, centre: float, out: Pointer) -> None:
+    """The sums of the weights, of the weighted deviations and of their squares."""
+    # A sum for each of 32 lanes, because the compiler may not reorder additions.
+    firsts = cython.declare(cython.double[32])
+    seconds = cython.declare(cython.double[32])
+    lane: Index
+    i: Index
+    for lane in range(32):
+        firsts[lane] = seconds[lane] = 0.0
+    quick: Index = 0 if weights else n & ~127
+    for i in range(0, quick, 128):
+        for lane in range(32):
+            a: float = xs[i + lane] - centre
+            b: float = xs[i + 32 + lane] - centre
+            c: float = xs[i + 64 + lane] - centre
+            d: float = xs[i + 96 + lane] - centre
+            firsts[lane] += (a + b) + (c + d)
+            seconds[lane] += (a * a + b * b) + (c * c + d * d)
+    first: float = add_up(firsts, 32)
+    second: float = add_up(seconds, 32)
+    for i in range(quick, n):
+        deviation: float = xs[i] - centre
+        weighted: float = weights[i] * deviation if weights else deviation
+        first += weighted
+        second += weighted * deviation
+    out[0], out[1], out[2] = add_up(weights, n) if weights else n, first, second
 
 
 @cython.final
@@ -121,26 +151,33 @@ class Moments(Stateful):
 
     @cython.cfunc
     def add_many(self, xs: Pointer, n: Index) -> None:
-        """Add readings of weight 1: two passes over each block, while it is in the cache."""
-        deviations = cython.declare(cython.double[512])
-        block: Moments = Moments()
+        self.add_weighted(xs, cython.NULL, n)
+
+    @cython.cfunc
+    def add_weighted(self, xs: Pointer, weights: Pointer, n: Index) -> None:
+        """Add readings, of weight 1 if `weights` is null: one pass a block, about a near centre."""
+        sums = cython.declare(cython.double[3])
+        block: Moments = Moments.__new__(Moments)
+        block.shrink = 1.0
         start: Index
         i: Index
-        for start in range(0, n, 512):
-            size: Index = min(512, n - start)
-            first: float = xs[start]
-            for i in range(size):
-                deviations[i] = xs[start + i] - first
-            centre: float = add_up(deviations, size) / size
-            for i in range(size):
-                deviations[i] -= centre
-            block.squares = dot(deviations, deviations, size)
-            if 1e-200 < block.squares < 1e200:
-                block.count, block.weight, block.mean, block.residue = size, size, first, centre
+        for start in range(0, n, 2048):
+            size: Index = min(2048, n - start)
+            own: Pointer = weights + start if weights else weights
+            centre: float = xs[start + size // 2]
+            _sum_about(xs + start, own, size, centre, sums)
+            if not sums[1] * sums[1] <= 0.98 * sums[0] * sums[2]:
+                # The centre was too far off for the squares to keep their digits.
+                centre = xs[start] if size < 16 else centre + sums[1] / sums[0]
+                _sum_about(xs + start, own, size, centre, sums)
+            block.residue = sums[1] / sums[0]
+            block.squares = sums[2] - sums[1] * block.residue
+            if 1e-200 < block.squares < 1e200 and block.squares > 0.01 * sums[2]:
+                block.count, block.weight, block.mean = size, sums[0], centre
                 self.merge(block, 1.0)
             else:
                 for i in range(size):
-                    self.add(xs[start + i], 1.0)
+                    self.add(xs[start + i], own[i] if own else 1.0)
 
     @cython.cfunc
     def merge(self, other: Moments, factor: float) -> None:

@@ -8,9 +8,9 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, ilogb, ldexp
 
-from streamkde._core.base.c_types import Index, Pointer
+from streamkde._core.base.c_types import Index
 from streamkde._core.base.vectors import widened
-from streamkde._core.summaries.bins import Bins
+from streamkde._core.summaries.bins import Bins, cells_at
 from streamkde._core.summaries.zones import Zones
 
 
@@ -22,20 +22,6 @@ def grid_width(most: float) -> float:
 
 
 @cython.cfunc
-def _cells_at(bins: Bins, width: float) -> Index:
-    grid: Bins = Bins(width)
-    anchors: Pointer = bins.row(0)
-    cells: Index = 0
-    last: float = INFINITY
-    i: Index
-    for i in range(bins.size):
-        edge: float = grid.edge(anchors[i])
-        cells += edge != last
-        last = edge
-    return cells
-
-
-@cython.cfunc
 def coarsen(bins: Bins, cells: Index, widest: float, pins: Any) -> None:
     """Widen the grid just enough to need only so many cells, but not past `widest`."""
     width: float = grid_width(widest)
@@ -44,7 +30,14 @@ def coarsen(bins: Bins, cells: Index, widest: float, pins: Any) -> None:
     table = bins.cells()
     _: Index
     for _ in range(16):
-        if width <= 2.0 * bins.width or _cells_at(bins, width / 2.0) > cells:
+        if width <= 2.0 * bins.width:
+            break
+        # Up to a width at which the whole range has few enough, there is no need to count.
+        extent: float = bins.table[0, bins.size - 1] - bins.table[0, 0]
+        if (
+            extent > (cells - 2) * width / 2.0
+            and cells_at(bins.row(0), bins.size, width / 2.0) > cells
+        ):
             break
         width /= 2.0
     _count_repeats(bins, table)
@@ -95,6 +88,9 @@ def rezone(bins: Bins, places: Any, widths: Any, pins: Any, cells: Index, unit: 
     too_wide = levels > widths / 6.0
     levels = np.where(too_wide, np.maximum(wanted, levels / 8.0), levels)
     levels = np.where(levels < wanted / 2.0, wanted, levels)
+    # Readings that run on past an end would soon crowd the fine cells of an edge.
+    for end in (0, len(levels) - 1):
+        levels[end] = max(levels[end], _grid_widths(bulk / 2))
     coarser = np.maximum(levels[1:], levels[: len(levels) - 1])
     starts = np.maximum.accumulate(np.floor(places[1:] / coarser) * coarser)
     starts = np.concatenate([[-INFINITY], starts])

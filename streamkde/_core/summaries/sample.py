@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import cython
+from cython.cimports.libc.math import INFINITY
 
 from streamkde._core.base.c_types import Index, Pointer
 from streamkde._core.base.exported import (
@@ -81,6 +82,25 @@ class Sample(Stateful):
     def value_at(self, weight: float) -> float:
         """The first value at which the running weight reaches `weight`."""
         raise NotImplementedError
+
+    # The same for many at once, each answer in the place of its question.
+
+    @cython.cfunc
+    def weights_below(self, xs: Pointer, n: Index) -> None:
+        i: Index
+        for i in range(n):
+            xs[i] = self.weight_between(-INFINITY, xs[i])
+
+    @cython.cfunc
+    def values_at(self, weights: Pointer, n: Index) -> None:
+        i: Index
+        for i in range(n):
+            weights[i] = self.value_at(weights[i])
+
+    @cython.cfunc
+    def summed_bins(self) -> Any:
+        """`Bins` with these values and their running weights, if such are at hand."""
+        return None
 
     @cython.cfunc
     def points(self, unit: float) -> Points:

@@ -10,10 +10,10 @@ import numpy as np
 from cython.cimports.cpython.float import PyFloat_AS_DOUBLE
 from cython.cimports.cpython.list import PyList_GET_ITEM
 from cython.cimports.libc.math import INFINITY
-from cython.cimports.libc.string import memcpy, memmove
+from cython.cimports.libc.string import memmove
 from sortedcontainers import SortedList
 
-from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer, Vector
+from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer
 from streamkde._core.base.exported import (
     State,
     require,
@@ -252,15 +252,8 @@ class SortedBuffer(Sample):
             for i in range(n):
                 self.add(xs[i], 1.0)
         elif n > 0:
-            batch: Vector = np.empty(n)
-            memcpy(cython.address(batch[0]), xs, n * 8)
-            values = np.asarray(batch)
-            values.sort()
-            if self.distinct():
-                self.absorb(exact_bins(values, None, None), 1.0)
-            else:
-                self.flat = exact_bins(values, None, None)
-                self._reset_caches()
+            self.flatten().add_sorting(xs, n)
+            self._reset_caches()
         return n
 
     @cython.cfunc
@@ -369,6 +362,24 @@ class SortedBuffer(Sample):
             if weight <= 0.0:
                 return _value(block, i)
         return self.index[0, b]
+
+    @cython.cfunc
+    def summed_bins(self) -> Any:
+        return None if self.flat is None else self.flat.summed_bins()
+
+    @cython.cfunc
+    def weights_below(self, xs: Pointer, n: Index) -> None:
+        if self.flat is None:
+            Sample.weights_below(self, xs, n)
+        else:
+            self.flat.weights_below(xs, n)
+
+    @cython.cfunc
+    def values_at(self, weights: Pointer, n: Index) -> None:
+        if self.flat is None:
+            Sample.values_at(self, weights, n)
+        else:
+            self.flat.values_at(weights, n)
 
     @cython.cfunc
     def points(self, unit: float) -> Points:
