@@ -8,7 +8,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, exp, fabs, log, log1p, sqrt
 
-from streamkde._core.base.c_types import Index, Matrix, Pointer
+from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer
 from streamkde._core.base.exported import State
 from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.estimates.estimate import Estimate

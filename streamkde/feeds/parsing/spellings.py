@@ -133,7 +133,7 @@ class Spelling:
 @cache
 def _month_starts() -> Any:
     """The day of the epoch on which each month starts, from the year 0 to past any four digits."""
-    months = np.datetime64("0000-01") + np.arange(12 * 10_010)
+    months = np.datetime64("0000-01") + np.arange(12 * 10_010).astype("timedelta64[M]")
     return months.astype("datetime64[D]").astype(np.int64)
 
 
