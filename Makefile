@@ -1,6 +1,8 @@
 # Each target sets up what it needs in .venv, and rebuilds when a source has changed.
 PYTHON ?= python3
 BIN := .venv/bin
+# One more than the cores, since the tests of live feeds spend much of their time waiting.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 SOURCES := $(shell find streamkde -name '*.py') setup.py tools/declarations.py
 INSTALL := -m pip install --quiet
 # Compiling bytecode takes most of an install, and few of an extra's modules are ever imported.
@@ -14,7 +16,7 @@ demo: build
 	$(BIN)/streamkde replay
 
 test: compiled .venv/has-test
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 # The tests, with each requirement at its lower bound.
 test-oldest: compiled

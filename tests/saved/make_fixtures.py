@@ -82,11 +82,21 @@ AUTOMATIC = [
     ("KNNClassifier()", 2000, {}),
     ("AnomalyDetector()", 3000, {}),
 ]
+# What version 2 added.
+ADDED = [
+    ("KDE()", 30_000, {"shape": "dry"}),
+    ("Seasonal(period='1h')", 9000, {}),
+    ("MultivariateKDE()", 40_000, {}),
+    ("BayesClassifier()", 6000, {"mixed": True}),
+    ("BayesClassifier(window='300s')", 2000, {"mixed": True, "clock": "just future"}),
+    ("KNNClassifier(window=300, scale=False, weighted=True)", 2000, {"mixed": True}),
+    ("Monitor()", 5010, {"shape": "moving"}),
+]
 
 
 def keep_models(folder):
     models, records = [], []
-    for call, count, options in EXPLICIT + AUTOMATIC:
+    for call, count, options in EXPLICIT + AUTOMATIC + ADDED:
         make = {name: getattr(sk, name) for name in sk.__all__}
         model, twin = (teach(eval(call, make), 0, count, **options) for _ in range(2))
         shape = options.get("shape", "normal")

@@ -14,6 +14,7 @@ SHAPES = {
     "circular": lambda z, i: (30 * z) % 360,
     "narrowing": lambda z, i: z * 0.9995**i,
     "moving": lambda z, i: z + 4 * (i > 5000),
+    "dry": lambda z, i: max(z - 0.5, 0.0),
     "states": lambda z, i: ["off", 1, ("on", 2)][(z > -0.5) + (z > 1)],
 }
 CLOCKS = {
@@ -32,7 +33,9 @@ def normals(count, seed=0):
     return [NormalDist().inv_cdf(rng.random()) for _ in range(count)]
 
 
-def teach(model, start, stop, shape="normal", clock="steady", weighted=False, gaps=False):
+def teach(
+    model, start, stop, shape="normal", clock="steady", weighted=False, gaps=False, mixed=False
+):
     first, second = normals(stop), normals(stop, 1)
     for i in range(start, stop):
         x = None if i % 97 == 96 else SHAPES[shape](first[i], i)
@@ -40,8 +43,14 @@ def teach(model, start, stop, shape="normal", clock="steady", weighted=False, ga
         row = {"a": x, "b": first[i] + second[i], "c": float(i % 3)}
         if not gaps:
             row["a"] = SHAPES[shape](first[i], i)
+        if mixed:
+            row |= {"mode": "abc"[i % 3], f"word {round(20 * row['b'])}": 1 + i % 2}
         if hasattr(model, "drift_detected"):
             model.update(x)
+        elif hasattr(model, "in_alarm"):
+            model.update(row, t=more["t"])
+        elif hasattr(model, "at"):
+            model.update(x, **more)
         elif hasattr(model, "predict_one"):
             model.learn_one(row, ["low", 7, ("high", 1)][(row["b"] > -1) + (first[i] > 1)], **more)
         elif hasattr(model, "learn_one"):
@@ -56,10 +65,14 @@ def ask(model, shape="normal"):
     if hasattr(model, "drift_detected"):
         state = [model.n_missing, model.drift_detected, model.warning_detected, model.explain()]
         return {"learned": state, "answers": []}
+    if hasattr(model, "in_alarm"):
+        return {"learned": [model.n_seen, model.columns], "answers": [float(model.in_alarm)]}
     learned = [model.n_samples, model.n_missing]
+    model = model.at(START + 600) if hasattr(model, "at") else model
     places = [SHAPES[shape](z, 6000) for z in (-1.2, 0.1, 1.3)]
     rows = [{"a": x, "b": b, "c": 1.0} for x, b in zip(places, (-1.5, 0.3, 1.0), strict=True)]
     if hasattr(model, "predict_one"):
+        rows[0] |= {"mode": "a", "word -30": 1}
         found = [p for row in rows for p in model.predict_proba_one(row).values()]
     elif hasattr(model, "score_one"):
         found = [model.p_value_one(row) for row in rows]

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import streamkde as sk
+from streamkde._saving.file import VERSION
 from tests.catalogue import answers, learn
 from tests.saved.streams import LATER, ask, fleet_log, teach
 from tests.watch.running import events_of, invoke
@@ -25,11 +26,11 @@ def long_models(folder):
     return sk.load(folder / "long.skde")
 
 
-def check(model, record, moment):
+def check(model, record, moment, current):
     found, expected = ask(model, record["options"].get("shape", "normal")), record[moment]
     for value, wanted in zip(found["learned"], expected["learned"], strict=True):
         assert value == (pytest.approx(wanted, rel=1e-9) if type(wanted) is float else wanted)
-    if record["explicit"]:
+    if record["explicit"] or current:
         assert found["answers"] == pytest.approx(expected["answers"], rel=1e-9, abs=1e-12)
     else:
         # Today's rule chooses anew, from the same readings. A detector's past scores stay.
@@ -64,8 +65,12 @@ def test_models_of_long_streams_open_and_carry_on(folder, place, record):
     if record["call"] == "BayesClassifier()" and folder == VERSIONS[0]:
         check_longer_memory(model, record)
         return
-    check(model, record, "saved")
-    check(teach(model, count, count + LATER, **record["options"]), record, "later")
+    check(model, record, "saved", folder == VERSIONS[-1])
+    check(teach(model, count, count + LATER, **record["options"]), record, "later", False)
+
+
+def test_the_current_version_has_a_fixture():
+    assert VERSIONS[-1].name == f"version-{VERSION}"
 
 
 def test_models_of_a_few_readings_open_and_carry_on():

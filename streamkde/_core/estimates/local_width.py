@@ -57,6 +57,14 @@ class LocalWidth(SingleWidth):
         super()._reset_caches()
         self.images = None
 
+    def export(self, window: Any) -> State:
+        """A choice that is deferred goes unsaid, unless it is a layout."""
+        state = super().export(window)
+        if "chosen" not in state and self.store.distinct() + 3 < self.count:
+            self.catch_up()
+            state |= {} if self.layout is None else {"chosen": self.export_chosen()}
+        return state
+
     def export_chosen(self) -> State:
         chosen = super().export_chosen()
         return chosen if self.layout is None else chosen | {"layout": self.layout.export()}
