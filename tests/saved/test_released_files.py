@@ -65,7 +65,7 @@ def test_models_of_long_streams_open_and_carry_on(folder, place, record):
     if record["call"] == "BayesClassifier()" and folder == VERSIONS[0]:
         check_longer_memory(model, record)
         return
-    check(model, record, "saved", folder == VERSIONS[-1])
+    check(model, record, "saved", folder.name == f"version-{VERSION}")
     check(teach(model, count, count + LATER, **record["options"]), record, "later", False)
 
 

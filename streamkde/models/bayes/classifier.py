@@ -30,7 +30,7 @@ def _checked_priors(priors: Any) -> Any:
 
 
 class BayesClassifier(Classifier, base.Classifier):  # type: ignore[misc]
-    """Posterior ∝ prior × class density.
+    """A classifier by Bayes' rule: each class's prior, times its density at the row.
 
     Parameters
     ----------

@@ -18,6 +18,7 @@ from streamkde._core.base.c_types import Flag, Index, Matrix, Vector
 from streamkde._core.base.cycles import wall_seconds, wall_seconds_array, zone_named
 from streamkde._core.base.exported import State, export_fields, require, restore_amounts
 from streamkde._core.base.frames import raw_columns
+from streamkde._core.base.hints import Features, Reading, Readings, Table, Time, Times
 from streamkde._core.base.inputs import as_array, reading_array
 from streamkde._core.base.times import seconds, seconds_array, span_seconds
 from streamkde._core.forgetting.policy import Forgetting, HalfLife, Window
@@ -50,7 +51,7 @@ class MonitorBase(Sensor):
 
     _zone: Any
 
-    def update(self, x: Any, t: Any = None) -> list[Event]:
+    def update(self, x: Reading | Features, t: Time = None) -> list[Event]:
         """Judge a reading (a number or a dict of columns), learn it, and return its events."""
         now: float = NAN if t is None else seconds(t)
         self._read(x, True)
@@ -119,25 +120,25 @@ class MonitorBase(Sensor):
             return now
         return wall_seconds(t, self._zone)
 
-    def learn_one(self, x: Any, t: Any = None) -> None:
+    def learn_one(self, x: Reading | Features, t: Time = None) -> None:
         """`update`, without the events."""
         self.update(x, t)
 
-    def score_one(self, x: Any, t: Any = None) -> float:
+    def score_one(self, x: Reading | Features, t: Time = None) -> float:
         """How far the reading lies from all that is known, in margins: above 1, it is flagged."""
         now: float = NAN if t is None else seconds(t)
         self._read(x, False)
         return self._judge(now, self._wall(t, now))
 
-    def update_many(self, X: Any, t: Any = None) -> list[Event]:
+    def update_many(self, X: Readings | Table, t: Times = None) -> list[Event]:
         """`update` for each row of a frame, or each number of an array. It returns their events."""
         return self._each(X, t, True)[0]
 
-    def learn_many(self, X: Any, t: Any = None) -> None:
+    def learn_many(self, X: Readings | Table, t: Times = None) -> None:
         """`update_many`, without the events."""
         self._each(X, t, True)
 
-    def score_many(self, X: Any, t: Any = None) -> Any:
+    def score_many(self, X: Readings | Table, t: Times = None) -> Any:
         """`score_one` for each row, as if it came next. A frame gives a series of its kind."""
         scores = self._each(X, t, False)[1]
         if not isinstance(nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
@@ -181,7 +182,7 @@ class MonitorBase(Sensor):
         waiting, self._pulse.unconfirmed = self._pulse.unconfirmed, 0
         return self._gap() if waiting else []
 
-    def advance(self, t: Any) -> list[Event]:
+    def advance(self, t: Time) -> list[Event]:
         """Let time pass to `t` with no reading. It returns `silent` once the sensor is overdue."""
         now: float = seconds(t)
         if now != now:
