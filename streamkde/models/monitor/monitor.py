@@ -138,7 +138,7 @@ class MonitorBase(Sensor):
         """`update_many`, without the events."""
         self._each(X, t, True)
 
-    def score_many(self, X: Readings | Table, t: Times = None) -> Any:
+    def score_many(self, X: Any, t: Times = None) -> Any:
         """`score_one` for each row, as if it came next. A frame gives a series of its kind."""
         scores = self._each(X, t, False)[1]
         if not isinstance(nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
