@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 import streamkde as sk
-from streamkde._core.learners.description import is_a
+from streamkde._core.learners.description import description_of, is_a
 from streamkde._saving.values import Decoder, Encoder
 from tests.catalogue import answers, every_model, learn, name_of
 
@@ -42,6 +42,7 @@ def exercise(model, start):
         lambda: model.predict_proba_many(pd.DataFrame({"a": np.arange(50.0), "b": 1})),
         lambda: model.cdf(np.linspace(-2, 2, 50)),
         lambda: model.sample(3),
+        lambda: model.predict_one({"a": 0.5, "coat": "x", "w1": 2}),
         lambda: model.mode,
         lambda: model.merge(model),
         lambda: model.revert(0.5),
@@ -194,7 +195,11 @@ def leaves(tree):
 def test_any_loaded_state(blank, thoroughness):
     """The checksum stops damage by accident. This is what a file made on purpose could hold."""
     encoder, rng, opened = Encoder(), random.Random(0), 0
-    text = json.dumps(encoder.encode(learn(blank.clone(), 0, 300)))
+    learned = learn(blank.clone(), 0, 300)
+    for i in range(40 if description_of(learned).categories else 0):
+        x = {"a": i / 9, "coat": "xyz"[i % 3], f"w{i % 7}": 1 + i // 30, "b": None}
+        learned.learn_one(x, learned.classes[i % 2], t=300)
+    text = json.dumps(encoder.encode(learned))
     for _ in range(25 * thoroughness):
         tree, data = json.loads(text), np.frombuffer(b"".join(encoder.blobs), np.uint8).copy()
         places = list(leaves(tree))

@@ -13,6 +13,7 @@ from streamkde._core.estimates.mixed import MixedRows
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.classifier import Classifier
 from streamkde._core.learners.description import Traits
+from streamkde._core.summaries.nearest import Nearest
 from streamkde._core.summaries.scan import Scan
 
 # Distances this close, in proportion, differ only by rounding.
@@ -26,11 +27,18 @@ SPARE_VOTES = cython.declare(cython.double, 0.1)
 class Votes(MixedRows):
     k: Index
     weighted: Flag
+    nearest: Nearest
+
+    _transient = "nearest"
 
     def __init__(self, k: Index, scaled: Flag, weighted: Flag) -> None:
         super().__init__(scaled)
         self.k, self.weighted = k, weighted
         self.schedule = self.schedule if scaled else None
+
+    def _reset_caches(self) -> None:
+        super()._reset_caches()
+        self.nearest = Nearest()
 
     @cython.cfunc
     def default_prior(self, group: Index) -> float:
@@ -50,7 +58,8 @@ class Votes(MixedRows):
         self.add_other_costs(scan)
         needed: float = min(self.k * self.neighbour(), self.total)
         voters: Index = cython.cast(cython.Py_ssize_t, self.count * needed / self.total + 0.99)
-        scan.run_nearest(needed, self.k if scan.tree is None else voters)
+        search: Nearest = self.nearest
+        search.find(scan, needed, self.k if scan.tree is None else voters)
         edge: float = min(scan.cost_holding(needed * (1.0 - TIE), -1), 1e300)
         costs: Pointer = scan.costs()
         weights: Pointer = scan.line(0)

@@ -338,3 +338,15 @@ def test_text_through_the_command_line(columns, tmp_path):
         result = CliRunner().invoke(main, [*command, str(log), "--label", "animal"])
         assert result.exit_code == 0, result.output
     assert all(sk.load(saved).predict_one(x) == y for x, y in rows)
+
+
+@pytest.mark.parametrize("kind", [sk.BayesClassifier, sk.KNNClassifier])
+@pytest.mark.parametrize("values", [("on", 2.5), (2.5, "on")])
+def test_a_clock_that_returns_to_when_a_feature_was_of_another_sort(kind, values):
+    model = kind(window="1h")
+    for t in range(50):
+        model.learn_one({"a": t % 7, "b": values[0]}, t % 2, t=t)
+    model.learn_one({"a": 0}, 0, t=1e9)
+    for t in range(50, 100):
+        model.learn_one({"a": t % 7} | ({} if model.n_clock_jumps else {"b": values[1]}), 1, t=t)
+    assert (model.n_clock_jumps, model.n_samples) == (1, 100)

@@ -128,7 +128,9 @@ class MixedRows(StoredRows):
         value = as_word(value)
         is_word: Flag = True
         code: float = NAN
-        if self.restaging and type(value) is tuple and (has_words or not held):
+        if self.restaging and held and has_words != (type(value) is tuple):
+            pass  # the clock has gone back to a time when the feature was of another sort
+        elif self.restaging and type(value) is tuple:
             code = value[0]
         elif isinstance(value, str) and (has_words or not held):
             varied: Flag = has_words and cython.cast(Moments, self.moments[column]).squares > 0.0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Any
 
 import cython
 import numpy as np
@@ -19,8 +19,6 @@ from streamkde._core.summaries.tree import Tree
 FARTHEST = cython.declare(cython.double, 1e300)
 # Below this, exponentials become subnormal and slow.
 LEAST_EXPONENT = cython.declare(cython.double, -600.0)
-# More neighbours than this cost too much to keep in order.
-MOST_RANKED = cython.declare(cython.Py_ssize_t, 64)
 exp = np.exp
 
 
@@ -48,8 +46,6 @@ class Scan:
     copied: Flag  # weights and classes are in `work`
     work: Scratch  # costs; weights and classes, if a tree chose the rows; the heap; offsets
     wide: Any  # the costs as an array
-    nearest: Annotated[Pointer, 64]  # the least costs so far, ascending
-    ranks: Index  # how many of them
 
     def __init__(self, features: Index) -> None:
         self.columns = np.zeros(features, np.intc)
@@ -133,121 +129,6 @@ class Scan:
         else:
             self.descend(tree, 2 * node, start, (start + stop) // 2, limit)
             self.descend(tree, 2 * node + 1, (start + stop) // 2, stop, limit)
-
-    @cython.cfunc
-    def run_nearest(self, weight: float, rows: Index) -> None:
-        """Find few rows, but all whose squares can matter within this weight of about so many."""
-        tree: Tree | None = self.tree
-        while tree is not None and 0 < rows <= MOST_RANKED:
-            self.begin()
-            self.ranks = rows
-            i: Index
-            for i in range(rows):
-                self.nearest[i] = FARTHEST
-            self.close_in(tree, 1, 0, tree.indexed)
-            self.sift(tree.rows, tree.indexed, tree.rows.size)
-            self.found = self.keep_within(0, self.costs(), self.line(0), self.line(1), self.found)
-            if add_up(self.line(0), self.found) >= weight:
-                return
-            rows *= 2
-        self.run(self.limit_holding(weight, -1))
-        self.shortlist(weight, rows)
-
-    @cython.cfunc
-    @cython.inline
-    def bound(self) -> float:
-        return self.nearest[self.ranks - 1] * (1.0 + 1e-8)
-
-    @cython.cfunc
-    def close_in(self, tree: Tree, node: Index, start: Index, stop: Index) -> None:
-        """Sift the nearer half first, so that the other can mostly be passed over."""
-        if stop - start <= tree.leaf:
-            self.sift(tree.rows, start, stop)
-            return
-        # Both halves at once, and by squares alone.
-        width: Index = tree.lows.shape[1]
-        lows: Pointer = cython.address(tree.lows[2 * node + 1, 0]) + -width
-        highs: Pointer = cython.address(tree.highs[2 * node + 1, 0]) + -width
-        costs = cython.declare(cython.double[2])
-        costs[0] = costs[1] = 0.0
-        half: Index
-        k: Index
-        for k in range(self.size):
-            j: Index = min(self.columns[k], width - 1)
-            x: float = self.point[k]
-            factor: float = self.factors[k]
-            for half in range(2):
-                nearest: float = min(highs[half * width + j], max(lows[half * width + j], x))
-                costs[half] += ((nearest - x) * factor) ** 2
-        ends = cython.declare(cython.Py_ssize_t[3])
-        ends[0], ends[1], ends[2] = start, (start + stop) >> 1, stop
-        nearer: Index = costs[1] < costs[0]
-        for k in range(2):
-            half = nearer ^ k
-            if min(costs[half], FARTHEST) > self.bound():
-                return
-            self.close_in(tree, 2 * node + half, ends[half], ends[half + 1])
-
-    @cython.cfunc
-    def sift(self, rows: Rows, start: Index, stop: Index) -> None:
-        """Append those of a run of slots that may be among the nearest, and tighten the bound."""
-        n: Index = stop - start
-        if n == 0:
-            return
-        if stop > rows.size:
-            raise IndexError("the rows changed while they were read")
-        offered: Pointer = self.work.row(3, n)
-        self.accumulate(rows, start, n, offered)
-        before: Index = self.found
-        if before == 0 and n >= self.ranks:
-            self.guess_bound(offered, n)
-        self.found = self.keep_within(
-            before, offered, rows.line(0) + start, rows.line(1) + start, n
-        )
-        costs: Pointer = self.costs()
-        i: Index
-        k: Index
-        for i in range(before, self.found):
-            # Insertion in order, with no branch to mispredict.
-            cost: float = costs[i]
-            for k in range(self.ranks):
-                held: float = self.nearest[k]
-                self.nearest[k], cost = min(held, cost), max(cost, held)
-
-    @cython.cfunc
-    def guess_bound(self, costs: Pointer, n: Index) -> None:
-        """Deal the rows into so many hands: each has one within the dearest of their cheapest."""
-        bound: float = 0.0
-        start: Index
-        i: Index
-        for start in range(self.ranks):
-            cheapest: float = FARTHEST
-            i = start
-            while i < n:
-                cheapest = min(cheapest, costs[i])
-                i += self.ranks
-            bound = max(bound, cheapest)
-        for i in range(self.ranks):
-            self.nearest[i] = bound
-
-    @cython.cfunc
-    def keep_within(
-        self, found: Index, costs: Pointer, weights: Pointer, classes: Pointer, n: Index
-    ) -> Index:
-        """Put those of n rows that are within the bound after so many found, and count all."""
-        passed = cython.cast(cython.p_int, self.work.row(4, found + n))
-        lines: Pointer = self.work.row(0, found + n) + found
-        stride: Index = self.work.table.shape[1]
-        bound: float = self.bound()
-        near: Index = 0
-        i: Index
-        for i in range(n):
-            passed[near] = i
-            near += costs[i] <= bound
-        for i in range(near):
-            lines[i], lines[stride + i] = costs[passed[i]], weights[passed[i]]
-            lines[2 * stride + i] = classes[passed[i]]
-        return found + near
 
     @cython.cfunc
     def limit_holding(self, weight: float, group: Index) -> float:
