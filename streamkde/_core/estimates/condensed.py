@@ -6,13 +6,14 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, NAN, ceil, fabs, floor, log1p
+from cython.cimports.libc.math import INFINITY, NAN, ceil
 
-from streamkde._core.base.c_types import Bits, Flag, Index, IntVector, Matrix, Pointer, Vector
+from streamkde._core.base.c_types import Flag, Index, IntVector, Matrix, Vector
 from streamkde._core.base.exported import State, floats, require
-from streamkde._core.base.vectors import scrambled, widened
+from streamkde._core.base.vectors import widened
 from streamkde._core.estimates.stored import StoredRows
 from streamkde._core.summaries.base import Summary
+from streamkde._core.summaries.joining import draw_rows, join_cells
 from streamkde._core.summaries.moments import Moments
 from streamkde._core.summaries.regrid import grid_width
 from streamkde._core.summaries.row_summary import RowSummary
@@ -23,8 +24,6 @@ BUDGET = cython.declare(cython.Py_ssize_t, 180_000)
 FEWEST_ROWS = cython.declare(cython.Py_ssize_t, 4096)
 # With more features, cells few enough to fit would be wider than a kernel, so rows are drawn.
 MOST_CELL_FEATURES = cython.declare(cython.Py_ssize_t, 4)
-# So many cells from the middle they start to widen, or heavy tails would take them all.
-EVEN_CELLS = cython.declare(cython.double, 256.0)
 # How far, in its own widths, a kernel may lean across the grid before the grid follows it.
 MOST_LEAN = cython.declare(cython.double, 0.5)
 
@@ -248,7 +247,8 @@ class CondensedRows(StoredRows):
             self.choose()
         self.prepare()
         if self.varying() > MOST_CELL_FEATURES and self.widest_cell(0) == INFINITY:
-            self.draw_rows(kept)
+            draw_rows(self.rows, kept, self.group_weights, self.count)
+            self.drawn = True
         else:
             self.join_rows(kept)
         self.moved()
@@ -265,7 +265,7 @@ class CondensedRows(StoredRows):
                 self.cell_widths[j] = grid_width(1.5 * wanted)
         _: Index
         for _ in range(100):
-            self.join_cells()
+            join_cells(self.rows, self.cell_widths, self.cell_axes)
             if self.rows.size <= kept:
                 return
             # Doubling one side at a time keeps the old cells whole.
@@ -303,107 +303,3 @@ class CondensedRows(StoredRows):
                 axes = np.tril(np.linalg.inv(shape / widths[:, None])) * widths[:, None] / widths
                 np.fill_diagonal(axes, 1.0)
                 self.cell_axes = axes if np.isfinite(axes).all() else None
-
-    @cython.cfunc
-    def places_along(self, column: Index) -> Vector:
-        """Of every row, on one of the grid's axes. A blank in another feature adds nothing."""
-        n: Index = self.rows.size
-        found: Vector = self.rows.array()[column + 2].copy()
-        places: Pointer = cython.address(found[0])
-        i: Index
-        k: Index
-        for k in range(0 if self.cell_axes is None else len(self.names)):
-            slope: float = self.cell_axes[column, k]
-            values: Pointer = self.rows.line(k + 2)
-            for i in range(n if slope and k != column else 0):
-                places[i] += slope * values[i] if values[i] == values[i] else 0.0
-        return found
-
-    @cython.cfunc
-    def join_cells(self) -> None:
-        """Replace the rows of one class in each cell with their mean."""
-        rows: Rows = self.rows
-        n: Index = rows.size
-        keys = cython.cast(cython.p_ulonglong, self.cell_keys())
-        size: Index = 64
-        while size < 2 * n:
-            size *= 2
-        owners: IntVector = np.full(size, -1, np.intc)
-        table: Matrix = rows.table
-        kept: Index = 0
-        i: Index
-        line: Index
-        for i in range(n):
-            if table[0, i] == 0.0:
-                continue
-            key: Bits = keys[i]
-            place: Index = (key >> 24) & (size - 1)
-            while owners[place] >= 0 and keys[owners[place]] != key:
-                place = (place + 1) & (size - 1)
-            owner: Index = owners[place]
-            if owner < 0:
-                owners[place], keys[kept] = kept, key
-                for line in range(table.shape[0]):
-                    table[line, kept] = table[line, i]
-                kept += 1
-                continue
-            table[0, owner] += table[0, i]
-            share: float = table[0, i] / table[0, owner]
-            for line in range(2, table.shape[0]):
-                table[line, owner] += share * (table[line, i] - table[line, owner])
-        rows.size, rows.vacant = kept, []
-
-    @cython.cfunc
-    def cell_keys(self) -> Pointer:
-        """A hash of each row's class and cell, in the scan's working space."""
-        n: Index = self.rows.size
-        self.scan.work.reserve(n)
-        self.scan.wide = None
-        keys = cython.cast(cython.p_ulonglong, self.scan.work.row(0, n))
-        odd: Bits = 0x9E3779B97F4A7C15
-        classes: Pointer = self.rows.line(1)
-        i: Index
-        j: Index
-        for i in range(n):
-            keys[i] = cython.cast(cython.Py_ssize_t, classes[i])
-        for j in range(len(self.names)):
-            along: Vector = self.places_along(j)
-            values: Pointer = cython.address(along[0])
-            some = np.sort(np.asarray(along)[:: n // 101 + 1])
-            middle: float = some[np.isfinite(some).sum() // 2]
-            per_width: float = 1.0 / self.cell_widths[j]
-            origin: float = floor(middle * per_width) * self.cell_widths[j]
-            origin = origin if fabs(origin) < INFINITY else 0.0
-            for i in range(n):
-                place: float = (values[i] - origin) * per_width
-                cell: Bits
-                if fabs(place) < EVEN_CELLS:
-                    cell = cython.cast(cython.Py_ssize_t, place + EVEN_CELLS)
-                elif fabs(place) < INFINITY:
-                    far: float = floor(64.0 * log1p((fabs(place) - EVEN_CELLS) / 64.0)) + 1.0
-                    cell = scrambled(far if place > 0.0 else -far)
-                else:
-                    cell = scrambled(values[i] if values[i] == values[i] else INFINITY)
-                mixed: Bits = (keys[i] * odd + cell) * odd
-                keys[i] = mixed ^ (mixed >> 31)
-        return self.scan.work.row(0, n)
-
-    @cython.cfunc
-    def draw_rows(self, kept: Index) -> None:
-        """Keep each light row with a chance in step with its weight, class by class."""
-        table = self.rows.array()
-        table = table[:, table[0] > 0]
-        chances = np.random.default_rng(self.count).random(table.shape[1])
-        priorities = table[0] / chances
-        # Priority sampling, whose weights are unbiased, with at least one row of every class.
-        threshold = np.partition(priorities, len(priorities) - kept)[len(priorities) - kept]
-        classes = table[1].astype(int)
-        chosen = priorities >= threshold
-        chosen[np.unique(classes, return_index=True)[1]] = True
-        table, classes = table[:, chosen], classes[chosen]
-        table[0] = np.maximum(table[0], threshold)
-        table[0] *= (
-            np.asarray(self.group_weights)[classes] / np.bincount(classes, table[0])[classes]
-        )
-        np.asarray(self.rows.table)[:, : table.shape[1]] = table
-        self.rows.size, self.rows.vacant, self.drawn = table.shape[1], [], True
