@@ -112,3 +112,10 @@ def test_an_answer_does_not_depend_on_the_columns_asked_about_before():
     asked.pdf({"a": 0.0, "b": 0.0})
     row = {"a": 0.0, "b": 0.0, "rare": 5.0}
     assert asked.pdf(row) == quiet.pdf(row) > 0.1
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_a_column_whose_squares_are_out_of_range_is_still_related(scale):
+    frame = blanked(twins(noise=1.0), 0.3) * [scale, 1]
+    low, high = interval(fitted(sk.MultivariateGaussian(), frame), a=scale)
+    assert (low, high) == pytest.approx((-0.645, 2.645), abs=0.15)

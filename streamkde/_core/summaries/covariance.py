@@ -23,6 +23,13 @@ def _padded(matrix: Any, size: int) -> Any:
 
 
 @cython.cfunc
+@cython.inline
+def _is_usable(squares: float) -> Flag:
+    """Whether a sum of squares is known, and within the range of a double."""
+    return 1e-280 < squares < INFINITY
+
+
+@cython.cfunc
 def whole_pairs(products: Any, weight: float) -> Any:
     """`Covariance.pairs` of rows with no gaps."""
     squares = np.repeat(np.diag(products)[:, None], len(products), axis=1)
@@ -187,10 +194,10 @@ class Covariance(Stateful):
         """Of two features with these sds, where whole rows have this weight."""
         held: float = weight if self.whole else self.weights[max(a, b), min(a, b)]
         trust: float = 1.0
-        if not self.whole and self.squares[a, b] + self.squares[b, a] < INFINITY:
+        if not self.whole and _is_usable(self.squares[a, b]) and _is_usable(self.squares[b, a]):
             # What is left of a spread, once rows have been taken out, may be only rounding.
-            sd_a = max(sqrt(fabs(self.squares[a, b]) / held), 1e-4 * sd_a)
-            sd_b = max(sqrt(fabs(self.squares[b, a]) / held), 1e-4 * sd_b)
+            sd_a = max(sqrt(self.squares[a, b] / held), 1e-4 * sd_a)
+            sd_b = max(sqrt(self.squares[b, a] / held), 1e-4 * sd_b)
             # Two rows always lie on a line, and a few often do.
             trust -= min((2.0 * weight / held / self.rows) ** 2, 1.0) * (1.0 - held / weight)
         value: float = self.products[max(a, b), min(a, b)] / held / sd_a / sd_b
