@@ -299,7 +299,7 @@ class HistogramEstimate(SampledEstimate):
     def look_up(self, xs: Pointer, out: Pointer, n: Index, cumulative: Flag) -> Flag:
         """Plain bins are found by their distance from the middle one, or else by a search."""
         bins: Bins | None = self.sample().summed_bins()
-        if bins is None or self.smooth > 1.0:
+        if bins is None or bins.uniform or self.smooth > 1.0:
             return False
         numbers: Pointer = bins.row(0)
         weights: Pointer = bins.row(2)
@@ -332,7 +332,7 @@ class HistogramEstimate(SampledEstimate):
     @cython.cfunc
     def quantile_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
         bins: Bins | None = self.sample().summed_bins()
-        if bins is None or self.smooth > 1.0:
+        if bins is None or bins.uniform or self.smooth > 1.0:
             SampledEstimate.quantile_many(self, xs, out, n)
             return
         numbers: Pointer = bins.row(0)

@@ -151,3 +151,13 @@ def test_debug_one_shows_the_memory_and_the_weights():
     assert "memory: 500 rows" in lines
     assert lines[-1].split() == ["noise", f"{model.feature_weights['noise']:.3f}"]
     assert sum(model.feature_weights.values()) == pytest.approx(3)
+
+
+def test_a_wild_reading_does_not_hide_a_rare_flag():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=2000), rng.random(2000) < 0.03])
+    y = X[:, 1] > 0
+    X[5, 1] = 1e30
+    model = sk.BayesClassifier()
+    model.learn_many(X, y)
+    assert list(model.predict_many(np.array([[0.0, 0.0], [0.0, 1.0]]))) == [False, True]

@@ -18,6 +18,7 @@ from streamkde._core.base.exported import (
 from streamkde._core.base.vectors import (
     Scratch,
     add_up,
+    all_within,
     count_below,
     count_each_below,
     scrambled,
@@ -279,7 +280,7 @@ class Bins(Sample):
         """Add readings of weight 1 to bins of width 0, by one sort."""
         held: Index = self.distinct()
         # Readings that have never repeated can be sorted with the batch, in the table to be.
-        joined: Index = held if (self.cells()[WEIGHT::2] == 1.0).all() else 0
+        joined: Index = held if held and (self.cells()[WEIGHT::2] == 1.0).all() else 0
         table = np.zeros((5, joined + n + 1))
         cells: Matrix = table
         values: Pointer = cython.address(cells[ANCHOR, 0])
@@ -293,16 +294,16 @@ class Bins(Sample):
         repeats: Index = 0
         for i in range(1, n):
             repeats += values[i] == values[i - 1]
-        batch: Bins = Bins(0.0)
-        if repeats:
-            batch = exact_bins(table[ANCHOR, :n], None, None)
+        if repeats or held > joined:
+            batch: Bins = exact_bins(table[ANCHOR, :n], None, None)
+            if held > joined:
+                self.absorb(batch, 1.0)
+                return
+            cells, n = batch.table, batch.size
         else:
-            table[WEIGHT::2] = 1.0
-            batch.table, batch.size = cells, n
-        if held > joined:
-            self.absorb(batch, 1.0)
-        else:
-            self.table, self.size, self.emptied, self.summed = batch.table, batch.size, 0, False
+            for i in range(n):
+                values[WEIGHT * (n + 1) + i] = values[COUNT * (n + 1) + i] = 1.0
+        self.table, self.size, self.emptied, self.summed = cells, n, 0, False
 
     @cython.cfunc
     def exceeds(self, limit: Index) -> Flag:
@@ -523,16 +524,16 @@ class Bins(Sample):
     @cython.cfunc
     def expect(self, queries: Index) -> None:
         if queries > 16 and not self.summed and self.distinct():
-            self.running = np.empty(self.size)
             weights: Pointer = self.row(WEIGHT)
+            self.uniform = all_within(weights, self.size, 1.0, 1.0)
+            # Where every weight is 1, a cell's place tells its running weight.
+            self.running = np.empty(0 if self.uniform else self.size)
             total: float = 0.0
-            uniform: Flag = True
             i: Index
-            for i in range(self.size):
+            for i in range(self.running.shape[0]):
                 total += weights[i]
-                uniform &= weights[i] == 1.0
                 self.running[i] = total
-            self.summed, self.uniform, self.moments = True, uniform, None
+            self.summed, self.moments = True, None
 
     @cython.cfunc
     def nearest_cell(self, x: float) -> Index:
@@ -608,8 +609,8 @@ class Bins(Sample):
     def value_at(self, weight: float) -> float:
         self.flush()
         i: Index = 0
-        if self.summed and self.uniform and weight < INFINITY:
-            i = max(cython.cast(cython.Py_ssize_t, ceil(weight)) - 1, 0)
+        if self.summed and self.uniform:
+            i = max(cython.cast(cython.Py_ssize_t, ceil(min(weight, self.size))) - 1, 0)
         elif self.summed:
             i = count_below(cython.address(self.running[0]), self.running.shape[0], weight)
         else:

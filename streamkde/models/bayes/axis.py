@@ -93,9 +93,11 @@ class Axis(Stateful):
         ascending: Pointer = cython.address(table[line, n - 1]) + (1 - n)
         # Knots and centre lie between readings, so that none outlives its window in them.
         self.centre = 0.5 * ascending[max(n // 2 - 1, 0)] + 0.5 * ascending[n // 2]
-        self.spread = self.mean_deviation(ascending, n, n // 20)
-        if self.spread == 0.0:
-            self.spread = self.mean_deviation(ascending, n, 0)
+        trim: Index = n // 20
+        self.spread = self.mean_deviation(ascending, n, trim)
+        while self.spread == 0.0 and trim:
+            trim //= 2
+            self.spread = self.mean_deviation(ascending, n, trim)
         knots = cython.declare(cython.double[34])
         size: Index = 0
         k: Index
