@@ -46,7 +46,7 @@ def _monitor():
 
 def _events():
     alarm = _monitor().update(50.0, 300)
-    return [of_sensor(f"s{number}", alarm)[0] for number in range(EVENTS)]
+    return [of_sensor(f"s{number}", alarm, 300.0)[0] for number in range(EVENTS)]
 
 
 def _board(sensors):
