@@ -203,10 +203,17 @@ def test_units_do_not_matter(scale, shift):
     assert moved == pytest.approx(kde_of(xs).pdf(places), rel=2e-3)
 
 
-@pytest.mark.parametrize("others", [[5], [3, 8, 1.5, 20], [3, 8, 1.5, 20, 0.7, 4, 11, 2]])
+@pytest.mark.parametrize("others", [[5, 2], [3, 8, 1.5, 20], [3, 8, 1.5, 20, 0.7, 4, 11, 2]])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_few_readings_that_pile_up_at_an_end_show_its_edge(others, sign):
     kde, xs = sk.KDE(), sign * np.array([0] * 8 + others, float)
     kde.update_many(xs)
     beyond = kde.cdf(-1e-9) if sign > 0 else kde.sf(1e-9)
     assert beyond < 1e-9 and kde.quantile(0.5 - sign / 4) == 0
+
+
+def test_widths_that_no_double_can_span_give_way_to_one():
+    kde = sk.KDE()
+    xs = [-1e300] * 5 + [-8e299, -0.0, -0.0, -0.0, 0.76, 0.762, 1.0, 1.0]
+    kde.update_many([*xs, -7e299, -1e299, 0.2, 0.9], w=[1e9] * len(xs) + [1] * 4)
+    assert 0.3 < kde.cdf(-5e299) < 0.6

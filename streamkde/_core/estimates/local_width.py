@@ -31,7 +31,8 @@ POINT_WIDTH = cython.declare(cython.double, 2.0**-20)
 @cython.cfunc
 def _piles_up_at_an_end(points: Points) -> Flag:
     tied: float = max(points.table[2, 0], points.table[2, points.size - 1])
-    return tied > max(3.5 * points.unit, 0.35 * points.total)
+    # Two levels are states, and already get kernels that keep them apart.
+    return points.size > 2 and tied > max(3.5 * points.unit, 0.35 * points.total)
 
 
 @cython.final
@@ -97,7 +98,11 @@ class LocalWidth(SingleWidth):
             return
         self.view, self.view_width, self.degenerate = None, 0.0, False
         layout: KernelLayout = KernelLayout(self.low, self.high, self.circular)
-        layout.fit(points)
+        try:
+            layout.fit(points)
+        except OverflowError:
+            SingleWidth.choose(self)
+            return
         self.layout, self.images = layout, None
         self.bandwidth = min(
             layout.bulk_width * self.kernel.canonical, 10.0 * (self.high - self.low)

@@ -171,6 +171,8 @@ class Warp(Stateful):
     @cython.cfunc
     def sharpen(self, points: Points) -> None:
         """Set each node's pull to half the slope of the logarithm of the density of the images."""
+        if not self.table[IMAGE, self.table.shape[1] - 1] - self.table[IMAGE, 0] < 1e5:
+            raise OverflowError("the widths differ by more than a double can hold")
         bins: Vector = self.binned(self.locate_each(points.row(0), points.size), 0, points.row(1))
         node: Index
         k: Index
