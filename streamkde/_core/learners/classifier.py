@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any, overload
 
 import cython
 import numpy as np
+from cython.cimports.cpython.pythread import PyThread_get_thread_ident
 from river.utils import dataframe
 
-from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer, Vector
+from streamkde._core.base.c_types import Bits, Flag, Index, Matrix, Pointer, Vector
 from streamkde._core.base.frames import (
     LooseRows,
     frame_like,
@@ -22,6 +24,7 @@ from streamkde._core.base.inputs import weight_array
 from streamkde._core.base.vectors import Scratch, decay
 from streamkde._core.estimates.mixed import MixedRows
 from streamkde._core.learners.batches import FeatureLearner, RowBatch
+from streamkde._core.learners.learner import Learner
 from streamkde._core.summaries.row_summary import RowSummary
 
 if TYPE_CHECKING:
@@ -41,11 +44,26 @@ class Classifier(FeatureLearner):
     _single: Matrix  # the posterior of one row
     _work: Scratch
 
-    _transient = "_single _work"
+    _user: Bits  # the thread that is in a call, or 0
+
+    _transient = "_single _work _user"
 
     def _reset_caches(self) -> None:
         self._single = np.zeros((1, 1))
         self._work = Scratch(2)
+
+    @cython.cfunc
+    def _take_turn(self) -> Bits:
+        """Wait for other threads, and return what to set `_user` back to.
+
+        A call keeps pointers into its working space while NumPy lets other threads run.
+        """
+        thread: Bits = PyThread_get_thread_ident()
+        while self._user and self._user != thread:
+            time.sleep(1e-5)
+        before: Bits = self._user
+        self._user = thread
+        return before
 
     @cython.cfunc
     def _prior(self, group: Index) -> float:
@@ -97,16 +115,20 @@ class Classifier(FeatureLearner):
     def _posterior(self, x: Any) -> Index:
         """Leave the posterior of a row in `_single`, and count the classes."""
         rows: RowSummary = self._rows
-        rows.read(x, False)
-        groups: Index = len(rows.labels)
-        if self._single.shape[0] < groups:
-            self._single = np.zeros((groups, 1))
-        if rows.count:
-            rows.ask(True)
-        group: Index
-        for group in range(groups):
-            self._single[group, 0] = rows.evidence[group] if rows.count else 0.0
-        self._normalise(self._single, 1)
+        before: Bits = self._take_turn()
+        try:
+            rows.read(x, False)
+            groups: Index = len(rows.labels)
+            if self._single.shape[0] < groups:
+                self._single = np.zeros((groups, 1))
+            if rows.count:
+                rows.ask(True)
+            group: Index
+            for group in range(groups):
+                self._single[group, 0] = rows.evidence[group] if rows.count else 0.0
+            self._normalise(self._single, 1)
+        finally:
+            self._user = before
         return groups
 
     @cython.cfunc
@@ -122,7 +144,11 @@ class Classifier(FeatureLearner):
             else:
                 self._check_label(y)
                 self._rows.check_labels([y])
-        self._learn(x, y, w, t, False)
+        before: Bits = self._take_turn()
+        try:
+            self._learn(x, y, w, t, False)
+        finally:
+            self._user = before
 
     def predict_proba_one(self, x: Features, t: Time = None) -> dict[Any, float]:
         """The probability of each class seen. `t` is accepted, and asking changes nothing."""
@@ -160,14 +186,26 @@ class Classifier(FeatureLearner):
         self, X: Table, y: Iterable[Hashable], w: Weights = None, t: Times = None
     ) -> None:
         """Learn the rows of a pandas or polars frame, with the same result as one by one."""
-        batch = self._batch(X, True)
-        labels, codes = label_codes(y, batch.size)
-        for label in labels:
-            self._check_label(label)
-        if isinstance(batch, RowBatch):
-            self._learn_batch(batch, labels, codes, w, t, False)
-        else:
-            self._learn_loose(batch, labels, codes, w, t)
+        before: Bits = self._take_turn()
+        try:
+            batch = self._batch(X, True)
+            labels, codes = label_codes(y, batch.size)
+            for label in labels:
+                self._check_label(label)
+            if isinstance(batch, RowBatch):
+                self._learn_batch(batch, labels, codes, w, t, False)
+            else:
+                self._learn_loose(batch, labels, codes, w, t)
+        finally:
+            self._user = before
+
+    @cython.cfunc
+    def _merge(self, other: Learner) -> None:
+        before: Bits = self._take_turn()
+        try:
+            FeatureLearner._merge(self, other)
+        finally:
+            self._user = before
 
     @cython.cfunc
     def _learn_loose(self, batch: Any, labels: list[Any], codes: Any, w: Any, t: Any) -> None:
@@ -188,6 +226,14 @@ class Classifier(FeatureLearner):
     @cython.cfunc
     def _posteriors(self, X: Any) -> Any:
         """A line for each class in canonical order, and a column for each row."""
+        before: Bits = self._take_turn()
+        try:
+            return self._weigh_batch(X)
+        finally:
+            self._user = before
+
+    @cython.cfunc
+    def _weigh_batch(self, X: Any) -> Any:
         rows: RowSummary = self._rows
         given = self._batch(X, False)
         if not isinstance(given, RowBatch):

@@ -685,6 +685,8 @@ class Bins(Sample):
         """The same for many, where every weight is 1. The searches go in step, so none waits."""
         values: Pointer = self.row(ANCHOR)
         k: Index = cython.cast(cython.Py_ssize_t, min(max(ceil(weight), 1.0), self.size))
+        if k < 1:
+            raise IndexError("the bins are empty")
         firsts = cython.declare(cython.Py_ssize_t[64])
         i: Index
         while n > 0:

@@ -207,8 +207,9 @@ def _pour(
 ) -> None:
     """Merge the dense cells into the bins, whose anchors become the batch's latest readings."""
     size: Index = bins.cells().shape[1]
-    old: Pointer = bins.row(0)
-    before: Index = bins.table.shape[1]
+    held: Matrix = bins.table
+    old: Pointer = cython.address(held[4, size - 1]) + (1 - size - 4 * held.shape[1])
+    before: Index = held.shape[1]
     stride: Index = size + opened + 10
     table: Matrix = np.empty((5, stride))
     new: Pointer = cython.address(table[0, 0])
