@@ -187,8 +187,9 @@ class Memory(Stateful):
     def advance(self, summary: Summary, t: float) -> None:
         if self.timed and t > self.latest:
             self.move_clock(summary, t)
-            if self.ledger is not None:
-                self.expire(summary, self.ledger, 0)
+            ledger: Ledger | None = self.ledger
+            if ledger is not None:
+                self.expire(summary, ledger, 0)
             self.settle(summary)
 
     @cython.cfunc
@@ -369,10 +370,13 @@ class Memory(Stateful):
             factor *= exp2((other.latest - self.latest) / self.half_life)
         if theirs.newest * factor < max(FADED * summary.newest, 1e-75):
             return
-        if self.ledger is None or other.ledger is None:
+        # Held here, since a clock that is followed back in another thread replaces them.
+        ledger: Ledger | None = self.ledger
+        their_ledger: Ledger | None = other.ledger
+        if ledger is None or their_ledger is None:
             summary.merge(theirs, factor)
         else:
-            entries = other.ledger.ordered()
+            entries = their_ledger.ordered()
             entries[:, 3] *= factor
             if self.span:
                 entries = entries[
@@ -383,11 +387,11 @@ class Memory(Stateful):
                 handles.append(summary.keep(summary.stage(theirs.unstage(x))))
                 summary.learn(handles[len(handles) - 1], w, g)
             entries[:, 1] = handles
-            entries = np.concatenate([self.ledger.ordered(), entries])
-            self.ledger.assign(entries, len(entries))
+            entries = np.concatenate([ledger.ordered(), entries])
+            ledger.assign(entries, len(entries))
             if self.timed and not self.most:
-                self.ledger.sort_by_time()
-            self.expire(summary, self.ledger, 0)
-            self.ledger.assign(self.ledger.ordered(), self.ledger.size)
+                ledger.sort_by_time()
+            self.expire(summary, ledger, 0)
+            ledger.assign(ledger.ordered(), ledger.size)
             summary.hurry()
         self.settle(summary)
