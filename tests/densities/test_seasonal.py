@@ -40,7 +40,7 @@ def test_a_few_days_borrow_readings_from_the_times_around():
 
 def test_a_week_tells_the_weekend_apart():
     t = np.arange(0, 70 * DAY, 600)
-    model = fitted(t, 50.0 * (pd.to_datetime(t, unit="s").dayofweek < 5), sk.Gaussian(), "1w")
+    model = fitted(t, 50.0 * (pd.to_datetime(t, unit="s").day_of_week < 5), sk.Gaussian(), "1w")
     assert (model.at("Sat 12:00").mu, model.at("monday 12:00").mu) == (0, 50)
     with pytest.raises(ValueError, match="name one"):
         model.at("12:00")
