@@ -27,22 +27,22 @@ class EmpiricalEstimate(SampledEstimate):
         self.hold(SortedBuffer(), 0.0)
 
     @cython.cfunc
-    def cdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
-        just_above_each(xs, out, n)
-        self.store.weights_below(out, n)
+    def cdf_many(self, xs: Pointer, n: Index) -> None:
+        just_above_each(xs, n)
+        self.store.weights_below(xs, n)
         total: float = self.total
         i: Index
         for i in range(n):
-            share: float = out[i] / total
-            out[i] = 1.0 if share > 1.0 - 1e-13 else share
+            share: float = xs[i] / total
+            xs[i] = 1.0 if share > 1.0 - 1e-13 else share
 
     @cython.cfunc
-    def quantile_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+    def quantile_many(self, xs: Pointer, n: Index) -> None:
         total: float = self.total
         i: Index
         for i in range(n):
-            out[i] = INFINITY if xs[i] == 1.0 else xs[i] * total * (1.0 - 1e-13)
-        self.store.values_at(out, n)
+            xs[i] = INFINITY if xs[i] == 1.0 else xs[i] * total * (1.0 - 1e-13)
+        self.store.values_at(xs, n)
 
     @cython.cfunc
     def draw_many(self, rng: RandomNumbers, out: Pointer, n: Index) -> None:

@@ -23,7 +23,7 @@ from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
 from streamkde._core.maths.kernels import kernel_named
 from streamkde._core.maths.points import Points
-from streamkde._core.summaries.bins import Bins
+from streamkde._core.summaries.ranked import Ranked
 from streamkde._core.summaries.sorted_buffer import SortedBuffer
 from streamkde._display.notebook import as_html
 
@@ -65,61 +65,56 @@ class BallEstimate(KernelSum):
         return self.neighbourhood(x) / (2.0 * self.bandwidth)
 
     @cython.cfunc
-    def pdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
-        bins: Bins | None = self.store.summed_bins()
-        if bins is None:
-            KernelSum.pdf_many(self, xs, out, n)
+    def pdf_many(self, xs: Pointer, n: Index) -> None:
+        flat: Ranked | None = cython.cast(SortedBuffer, self.store, typecheck=True).flat
+        if flat is None:
+            KernelSum.pdf_many(self, xs, n)
             return
         ends = cython.declare(cython.double[512])
         scale: float = 1.0 / self.total / (2.0 * self.bandwidth)
-        start: Index
+        self.find_ends(flat, xs, n, ends)
         i: Index
-        for start in range(0, n, 256):
-            size: Index = min(256, n - start)
-            self.find_ends(bins, xs + start, size, ends)
-            for i in range(size):
-                out[start + i] = scale * bins.weight_of(ends[i], ends[256 + i])
+        for i in range(n):
+            first: Index = cython.cast(cython.Py_ssize_t, ends[i])
+            xs[i] = scale * flat.weight_of(first, cython.cast(cython.Py_ssize_t, ends[256 + i]))
 
     @cython.cfunc
-    def find_ends(self, bins: Bins, xs: Pointer, n: Index, ends: Pointer) -> None:
-        """The first cell in each ball, and 256 places on, the first beyond it."""
+    def find_ends(self, flat: Ranked, xs: Pointer, n: Index, ends: Pointer) -> None:
+        """The first place in each ball, and 256 places on, the first beyond it."""
         i: Index
         h: float = self.bandwidth
         slack: float = rounding_slack(1.0, 0.0)
         for i in range(n):
             reach: float = h + slack * (fabs(xs[i]) + h)
             ends[i], ends[256 + i] = xs[i] - reach, xs[i] + reach
-        just_above_each(ends + 256, ends + 256, n)
-        count_each_below(bins.row(0), bins.size, ends, n)
-        count_each_below(bins.row(0), bins.size, ends + 256, n)
+        just_above_each(ends + 256, n)
+        count_each_below(flat.first(), flat.size(), ends, n)
+        count_each_below(flat.first(), flat.size(), ends + 256, n)
 
     @cython.cfunc
-    def cdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+    def cdf_many(self, xs: Pointer, n: Index) -> None:
         """A ball's share of the cdf follows from its weight and its first moment."""
-        bins: Bins | None = self.store.summed_bins()
-        if bins is None or n < 32:
-            KernelSum.cdf_many(self, xs, out, n)
+        flat: Ranked | None = cython.cast(SortedBuffer, self.store, typecheck=True).flat
+        if flat is None or (n < 32 and flat.moments is None):
+            KernelSum.cdf_many(self, xs, n)
             return
-        moments: Vector = bins.running_moments()
-        centre: float = bins.table[0, bins.size >> 1]
+        moments: Vector = flat.running_moments()
+        centre: float = flat.values[flat.size() >> 1]
         ends = cython.declare(cython.double[512])
         per_width: float = 0.5 / self.bandwidth
         per_total: float = 1.0 / self.total
-        start: Index
+        self.find_ends(flat, xs, n, ends)
         i: Index
-        for start in range(0, n, 256):
-            size: Index = min(256, n - start)
-            self.find_ends(bins, xs + start, size, ends)
-            for i in range(size):
-                x: float = xs[start + i]
-                first: Index = cython.cast(cython.Py_ssize_t, ends[i])
-                stop: Index = cython.cast(cython.Py_ssize_t, ends[256 + i])
-                held: float = bins.weight_of(first, stop)
-                lean: float = held * (x - centre) - (moments[stop] - moments[first])
-                below: float = bins.weight_of(0.0, first) + 0.5 * held + lean * per_width
-                # Far from the centre, or from 0, the moments have too few digits.
-                sound: Flag = (fabs(x - centre) + 1e-3 * fabs(x)) * per_width < 500.0
-                out[start + i] = min(max(below * per_total, 0.0), 1.0) if sound else self.cdf(x)
+        for i in range(n):
+            x: float = xs[i]
+            first: Index = cython.cast(cython.Py_ssize_t, ends[i])
+            stop: Index = cython.cast(cython.Py_ssize_t, ends[256 + i])
+            held: float = flat.weight_of(first, stop)
+            lean: float = held * (x - centre) - (moments[stop] - moments[first])
+            below: float = flat.weight_of(0, first) + 0.5 * held + lean * per_width
+            # Far from the centre, or from 0, the moments have too few digits.
+            sound: Flag = (fabs(x - centre) + 1e-3 * fabs(x)) * per_width < 500.0
+            xs[i] = min(max(below * per_total, 0.0), 1.0) if sound else self.cdf(x)
 
     @cython.cfunc
     def log_pdf(self, x: float) -> float:

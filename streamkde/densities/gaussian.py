@@ -7,12 +7,9 @@ from typing import Any, overload
 import cython
 import numpy as np
 from cython.cimports.libc.math import erfc, exp, fabs, log, sqrt
-from cython.cimports.libc.string import memcpy
 from river.proba.base import ContinuousDistribution
-from scipy import special
-from scipy.special.cython_special import ndtri
 
-from streamkde._core.base.c_types import Flag, Index, Pointer, Vector
+from streamkde._core.base.c_types import Flag, Index, Pointer
 from streamkde._core.base.exported import (
     State,
 )
@@ -27,7 +24,7 @@ from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
-from streamkde._core.maths.normal import normal_shares
+from streamkde._core.maths.normal import normal_quantiles, normal_shares
 from streamkde._core.maths.points import spike_width
 from streamkde._core.summaries.base import Summary
 from streamkde._core.summaries.moments import Moments, export_moments, restore_moments
@@ -224,55 +221,51 @@ class NormalEstimate(Estimate):
 
     @cython.cfunc
     def quantile(self, q: float) -> float:
-        self.ready(1)
-        z: float = ndtri(q)
-        return self.moments.mean + z / self.per_sigma
+        self.quantile_many(cython.address(q), 1)
+        return q
 
     @cython.cfunc
-    def standardise(self, xs: Pointer, out: Pointer, n: Index, sign: float) -> None:
+    def standardise(self, xs: Pointer, n: Index, sign: float) -> None:
         self.ready(1)
         mean: float = self.moments.mean
         residue: float = self.moments.residue
         scale: float = sign * self.per_sigma
         i: Index
         for i in range(n):
-            out[i] = (xs[i] - mean - residue) * scale
+            xs[i] = (xs[i] - mean - residue) * scale
 
     @cython.cfunc
-    def pdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
-        self.standardise(xs, out, n, 1.0)
+    def pdf_many(self, xs: Pointer, n: Index) -> None:
+        self.standardise(xs, n, 1.0)
         peak: float = 0.3989422804014327 * self.per_sigma
         i: Index
-        if all_within(out, n, -37.0, 37.0):
-            decay_within_range(out, n, 2, 0.0)
+        if all_within(xs, n, -37.0, 37.0):
+            decay_within_range(xs, n, 2, 0.0)
         else:
             for i in range(n):
-                out[i] = exp(-0.5 * out[i] * out[i])
+                xs[i] = exp(-0.5 * xs[i] * xs[i])
         for i in range(n):
-            out[i] *= peak
+            xs[i] *= peak
 
     @cython.cfunc
-    def cdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
-        self.standardise(xs, out, n, 1.0)
-        normal_shares(out, n)
+    def cdf_many(self, xs: Pointer, n: Index) -> None:
+        self.standardise(xs, n, 1.0)
+        normal_shares(xs, n)
 
     @cython.cfunc
-    def sf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
-        self.standardise(xs, out, n, -1.0)
-        normal_shares(out, n)
+    def sf_many(self, xs: Pointer, n: Index) -> None:
+        self.standardise(xs, n, -1.0)
+        normal_shares(xs, n)
 
     @cython.cfunc
-    def quantile_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+    def quantile_many(self, xs: Pointer, n: Index) -> None:
         self.ready(1)
-        array = np.empty(n)
-        levels: Vector = array
-        memcpy(cython.address(levels[0]), xs, 8 * n)
-        special.ndtri(array, array)
+        normal_quantiles(xs, n)
+        i: Index
         mean: float = self.moments.mean
         sigma: float = 1.0 / self.per_sigma
-        i: Index
         for i in range(n):
-            out[i] = mean + levels[i] * sigma
+            xs[i] = mean + xs[i] * sigma
 
     @cython.cfunc
     def draw(self, rng: RandomNumbers) -> float:

@@ -28,6 +28,7 @@ from streamkde._core.summaries.sample import Sample
 from streamkde._display.notebook import as_html
 
 scratch = cython.declare(Scratch, Scratch(2))
+ROUNDER = cython.declare(cython.const[cython.double], 1.5 * 2.0**52)  # a sum with it is whole
 SLACK = cython.declare(cython.double, rounding_slack(1.0, 0.0))
 
 
@@ -44,7 +45,7 @@ def _offset(x: float, origin: float) -> float:
 @cython.exceptval(check=False)
 def _floor(place: float) -> float:
     """A finite floor, by a rounding trick that vectorises."""
-    nearest: float = place + 6755399441055744.0 - 6755399441055744.0
+    nearest: float = place + ROUNDER - ROUNDER
     below: float = nearest - (1.0 if nearest > place else 0.0)
     return below if fabs(place) < 2e15 else min(max(place, -1e308), 1e308)
 
@@ -259,12 +260,16 @@ class HistogramEstimate(SampledEstimate):
 
     @cython.cfunc
     def cdf(self, x: float) -> float:
+        if self.look_up(cython.address(x), 1, True):
+            return x
         bin_number: float = self.viewed(self.offset(x))
         inside: float = min(max((x - self.origin) / self.width - bin_number, 0.0), 1.0)
         return min(self.weight_below(self.sample(), bin_number, inside) / self.total, 1.0)
 
     @cython.cfunc
     def quantile(self, q: float) -> float:
+        if self.invert(cython.address(q), 1):
+            return q
         sample: Sample = self.sample()
         half: float = floor(self.smooth / 2.0)
         target: float = q * (1.0 - 1e-13)
@@ -286,81 +291,97 @@ class HistogramEstimate(SampledEstimate):
         return self.origin + self.width * (low + min(max(inside, 0.0), 1.0))
 
     @cython.cfunc
-    def pdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
-        if not self.look_up(xs, out, n, False):
-            SampledEstimate.pdf_many(self, xs, out, n)
+    def pdf_many(self, xs: Pointer, n: Index) -> None:
+        if not self.look_up(xs, n, False):
+            SampledEstimate.pdf_many(self, xs, n)
 
     @cython.cfunc
-    def cdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
-        if not self.look_up(xs, out, n, True):
-            SampledEstimate.cdf_many(self, xs, out, n)
+    def cdf_many(self, xs: Pointer, n: Index) -> None:
+        if not self.look_up(xs, n, True):
+            SampledEstimate.cdf_many(self, xs, n)
 
     @cython.cfunc
-    def look_up(self, xs: Pointer, out: Pointer, n: Index, cumulative: Flag) -> Flag:
+    def summed_bins(self, queries: Index) -> Bins | None:
+        """The bins, once they are plain and have been asked often enough to have running sums."""
+        bins: Bins = cython.cast(Bins, self.sample(), typecheck=True)
+        if not bins.summed:
+            bins.expect(queries)
+        is_plain: Flag = bins.summed and self.smooth == 1.0
+        return bins if is_plain and bins.running.shape[0] == bins.size + 1 > 1 else None
+
+    @cython.cfunc
+    @cython.inline
+    def look_up(self, xs: Pointer, n: Index, cumulative: Flag) -> Flag:
         """Plain bins are found by their distance from the middle one, or else by a search."""
-        bins: Bins | None = self.sample().summed_bins()
-        if bins is None or bins.uniform or self.smooth > 1.0:
+        bins: Bins | None = self.summed_bins(n)
+        if bins is None:
             return False
-        numbers: Pointer = bins.row(0)
-        weights: Pointer = bins.row(2)
-        running: Pointer = cython.address(bins.running[bins.size - 1]) + (1 - bins.size)
-        last: float = bins.size - 1
-        shift: float = (bins.size >> 1) - numbers[bins.size >> 1]
+        numbers: Pointer = cython.address(bins.table[0, bins.size - 1]) + (1 - bins.size)
+        weights: Pointer = cython.address(bins.table[2, 0])
+        running: Pointer = cython.address(bins.running[0])
+        size: Bits = bins.size
+        shift: float = ROUNDER + ((bins.size >> 1) - numbers[bins.size >> 1])
         origin: float = self.origin
         width: float = self.width
         per_width: float = 1.0 / width
         total: float = self.total
         scale: float = 1.0 / total * (1.0 if cumulative else per_width)
-        reach: float = 1e8 - fabs(origin) * per_width
+        # Further from 0, a product and the exact quotient could differ by more than the margin.
+        is_near: Flag = fabs(ROUNDER - shift) + size + fabs(origin) * per_width < 1e8
+        margin: float = 0.499999 if is_near else -1.0
         i: Index
         for i in range(n):
-            place: float = (xs[i] - origin) * per_width
-            wanted: float = (place - 0.5) + 6755399441055744.0 - 6755399441055744.0
-            if not (fabs(place - wanted - 0.5) < 0.499999 and fabs(place) < reach):
-                wanted = _floor(_offset(xs[i], origin) / width)
-                place = wanted + min(max((xs[i] - origin) / width - wanted, 0.0), 1.0)
-            cell: Index = cython.cast(cython.Py_ssize_t, min(max(wanted + shift, 0.0), last))
-            own: float = weights[cell]
-            if numbers[cell] != wanted:
-                cell = count_below(numbers, bins.size, wanted)
-                own = weights[cell] if cell < bins.size and numbers[cell] == wanted else 0.0
+            place: float = (xs[i] - origin) * per_width - 0.5
+            cell: Bits = _bits(place + shift) - _bits(ROUNDER)
+            inside: float = place - numbers[cell] if cell < size else 1.0
+            own: float
+            if fabs(inside) < margin:
+                own, inside = weights[cell], inside + 0.5
+            else:
+                wanted: float = _floor(_offset(xs[i], origin) / width)
+                inside = min(max((xs[i] - origin) / width - wanted, 0.0), 1.0)
+                cell = count_below(numbers, size, wanted)
+                own = weights[cell] if cell < size and numbers[cell] == wanted else 0.0
             if cumulative:
-                own = own * (place - wanted) + (running[cell - 1] if cell else 0.0)
-            out[i] = 1.0 if cumulative and own >= total else own * scale
+                own = own * inside + running[cell]
+            xs[i] = 1.0 if cumulative and own >= total else own * scale
         return True
 
     @cython.cfunc
-    def quantile_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
-        bins: Bins | None = self.sample().summed_bins()
-        if bins is None or bins.uniform or self.smooth > 1.0:
-            SampledEstimate.quantile_many(self, xs, out, n)
-            return
-        numbers: Pointer = bins.row(0)
-        weights: Pointer = bins.row(2)
-        running: Pointer = cython.address(bins.running[bins.size - 1]) + (1 - bins.size)
-        cells = cython.declare(cython.double[256])
+    def quantile_many(self, xs: Pointer, n: Index) -> None:
+        if not self.invert(xs, n):
+            SampledEstimate.quantile_many(self, xs, n)
+
+    @cython.cfunc
+    @cython.inline
+    def invert(self, levels: Pointer, n: Index) -> Flag:
+        """The quantiles of plain bins."""
+        bins: Bins | None = self.summed_bins(n)
+        if bins is None:
+            return False
         last: Index = bins.size - 1
+        numbers: Pointer = cython.address(bins.table[0, last]) + -last
+        weights: Pointer = cython.address(bins.table[2, 0])
+        running: Pointer = cython.address(bins.running[0])
         origin: float = self.origin
         width: float = self.width
         total: float = self.total
-        start: Index
+        cells = cython.declare(cython.double[256])
         i: Index
-        for start in range(0, n, 256):
-            size: Index = min(256, n - start)
-            for i in range(size):
-                cells[i] = xs[start + i] * (1.0 - 1e-13) * total
-            count_each_below(running, bins.size - 1, cells, size)
-            for i in range(size):
-                q: float = xs[start + i]
-                cell: Index = cython.cast(cython.Py_ssize_t, cells[i]) if q < 1.0 else last
-                inside: float = (q * total - (running[cell - 1] if cell else 0.0)) / weights[cell]
-                inside = min(max(inside, 0.0), 1.0) if q < 1.0 else 1.0
-                out[start + i] = origin + width * (numbers[cell] + inside)
+        for i in range(n):
+            cells[i] = levels[i] * (1.0 - 1e-13) * total if levels[i] < 1.0 else INFINITY
+        count_each_below(running + 1, last, cells, n)
+        for i in range(n):
+            cell: Index = cython.cast(cython.Py_ssize_t, cells[i])
+            inside: float = (levels[i] * total - running[cell]) / weights[cell]
+            inside = min(max(inside, 0.0), 1.0) if levels[i] < 1.0 else 1.0
+            levels[i] = origin + width * (numbers[cell] + inside)
+        return True
 
     @cython.cfunc
     def draw_many(self, rng: RandomNumbers, out: Pointer, n: Index) -> None:
         rng.uniforms(out, n, 1.0)
-        self.quantile_many(out, out, n)
+        self.quantile_many(out, n)
 
     @cython.cfunc
     def setting(self) -> Any:

@@ -28,7 +28,7 @@ from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
 from streamkde._core.maths.points import Points
-from streamkde._core.summaries.bins import Bins
+from streamkde._core.summaries.ranked import Ranked
 from streamkde._core.summaries.sorted_buffer import SortedBuffer
 from streamkde._display.notebook import as_html
 
@@ -85,6 +85,14 @@ class NeighbourEstimate(SampledEstimate):
         return buffer.radius_holding(x, self.needed() * (1.0 - 1e-12))
 
     @cython.cfunc
+    def neighbourhood_many(self, xs: Pointer, n: Index) -> None:
+        flat: Ranked | None = cython.cast(SortedBuffer, self.store, typecheck=True).flat
+        if flat is None:
+            SampledEstimate.neighbourhood_many(self, xs, n)
+        else:
+            flat.radii_holding(xs, n, self.needed() * (1.0 - 1e-12))
+
+    @cython.cfunc
     def pdf(self, x: float) -> float:
         radius: float = self.neighbourhood(x)
         if radius >= 0.5 * self.step and not self.quantised:
@@ -105,22 +113,17 @@ class NeighbourEstimate(SampledEstimate):
         return held / self.total / max(highest - lowest + self.step, 2.0 * radius - self.step)
 
     @cython.cfunc
-    def pdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
-        bins: Bins | None = self.store.summed_bins()
-        if bins is None or not bins.uniform or self.quantised:
-            SampledEstimate.pdf_many(self, xs, out, n)
+    def pdf_many(self, xs: Pointer, n: Index) -> None:
+        if self.quantised:
+            SampledEstimate.pdf_many(self, xs, n)
             return
         radii = cython.declare(cython.double[256])
         half_share: float = self.needed() / self.total / 2.0
-        start: Index
+        memcpy(radii, xs, 8 * n)
+        self.neighbourhood_many(radii, n)
         i: Index
-        for start in range(0, n, 256):
-            size: Index = min(256, n - start)
-            memcpy(radii, xs + start, 8 * size)
-            bins.radii_holding(radii, size, self.needed() * (1.0 - 1e-12))
-            for i in range(size):
-                usual: Flag = radii[i] >= 0.5 * self.step
-                out[start + i] = half_share / radii[i] if usual else self.pdf(xs[start + i])
+        for i in range(n):
+            xs[i] = half_share / radii[i] if radii[i] >= 0.5 * self.step else self.pdf(xs[i])
 
     @cython.cfunc
     def is_one_value(self, x: float, radius: float) -> Flag:

@@ -52,10 +52,10 @@ def just_above(x: float) -> float:
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def just_above_each(xs: Pointer, out: Pointer, n: Index) -> None:
+def just_above_each(xs: Pointer, n: Index) -> None:
     i: Index
     for i in range(n):
-        out[i] = just_above(xs[i])
+        xs[i] = just_above(xs[i])
 
 
 @cython.cfunc
@@ -210,6 +210,8 @@ def count_each_below(ascending: Pointer, size: Index, xs: Pointer, n: Index) -> 
     """Replace each x with how many values are less. The searches go in step, so none waits."""
     starts = cython.declare(cython.Py_ssize_t[64])
     i: Index
+    if n == 1:
+        xs[0], n = count_below(ascending, size, xs[0]), 0
     while n > 0:
         block: Index = min(n, 64)
         first: Index = 0
@@ -220,6 +222,15 @@ def count_each_below(ascending: Pointer, size: Index, xs: Pointer, n: Index) -> 
         if rising:
             first = count_below(ascending, size, xs[0])
             left = count_below(ascending + first, size - first, xs[block - 1])
+        if rising and left <= block:
+            # So close together, a walk is shorter than the searches.
+            left += first
+            for i in range(block):
+                while first < left and ascending[first] < xs[i]:
+                    first += 1
+                xs[i] = first
+            xs, n = xs + block, n - block
+            continue
         for i in range(block):
             starts[i] = first
         while left > 0:

@@ -121,31 +121,41 @@ class Estimate(Summary):
         self.ready(len(modes))
         return modes[np.argmax([self.pdf(x) for x in modes])] if modes else NAN
 
-    # The same for many at once. `xs` and `out` may be one.
+    # The same for up to 256 at once, each answer in the place of its question.
 
     @cython.cfunc
-    def pdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
-        i: Index
-        for i in range(n):
-            out[i] = self.pdf(xs[i])
+    def share_work(self, sharing: Flag) -> None:
+        """Queries may build on each other while this is on. Nothing is learned meanwhile."""
 
     @cython.cfunc
-    def cdf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+    def pdf_many(self, xs: Pointer, n: Index) -> None:
         i: Index
         for i in range(n):
-            out[i] = self.cdf(xs[i])
+            xs[i] = self.pdf(xs[i])
 
     @cython.cfunc
-    def sf_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+    def cdf_many(self, xs: Pointer, n: Index) -> None:
         i: Index
         for i in range(n):
-            out[i] = self.sf(xs[i])
+            xs[i] = self.cdf(xs[i])
 
     @cython.cfunc
-    def quantile_many(self, xs: Pointer, out: Pointer, n: Index) -> None:
+    def sf_many(self, xs: Pointer, n: Index) -> None:
         i: Index
         for i in range(n):
-            out[i] = self.quantile(xs[i])
+            xs[i] = self.sf(xs[i])
+
+    @cython.cfunc
+    def quantile_many(self, xs: Pointer, n: Index) -> None:
+        i: Index
+        for i in range(n):
+            xs[i] = self.quantile(xs[i])
+
+    @cython.cfunc
+    def neighbourhood_many(self, xs: Pointer, n: Index) -> None:
+        i: Index
+        for i in range(n):
+            xs[i] = self.neighbourhood(xs[i])
 
     @cython.cfunc
     def draw_many(self, rng: RandomNumbers, out: Pointer, n: Index) -> None:

@@ -8,6 +8,7 @@ import cython
 import numpy as np
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import INFINITY, M_PI, exp, fabs, floor, ilogb, log, log1p, sqrt
+from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import Flag, Index, Pointer
 from streamkde._core.base.exported import (
@@ -20,7 +21,8 @@ from streamkde._core.base.inputs import rounding_slack
 from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.base.vectors import Scratch, dot, just_above
 from streamkde._core.estimates.sampled import SampledEstimate
-from streamkde._core.maths.kernels import Kernel
+from streamkde._core.estimates.series import middle_near, new_owner, sum_by_series
+from streamkde._core.maths.kernels import Kernel, Normal
 from streamkde._core.maths.points import Points
 from streamkde._core.summaries.sample import Sample
 
@@ -30,6 +32,13 @@ scratch = cython.declare(Scratch, Scratch(2))
 # Kernel values this far below the peak, in logarithms, vanish beside it in a double.
 INVISIBLE = cython.declare(cython.double, 38.0)
 SMALLEST = cython.declare(cython.double, 745.0)  # and these vanish altogether
+# The kinds of series, and how deep below the peak their sums go.
+NEAR = cython.declare(cython.const[cython.int], 0)
+DEEP = cython.declare(cython.const[cython.int], 1)
+BELOW = cython.declare(cython.const[cython.int], 2)
+NEAR_DEPTH = cython.declare(cython.const[cython.double], 15.0)
+DEPTH = cython.declare(cython.const[cython.double], 32.0)
+LEAST_COMPLEMENT = cython.declare(cython.double, 1e-4)  # 1 - cdf keeps ten digits down to here
 GRID_STEPS = cython.declare(cython.Py_ssize_t, 8)
 WIDTHS = {"bandwidth": "bandwidth", "query_cell_width": "view_width"}
 
@@ -45,8 +54,9 @@ class KernelSum(SampledEstimate):
     known_log_scale: float
     scaled_total: float
     scaled_bandwidth: float
+    series: float  # the mark of its series while queries share their work, and otherwise 0
 
-    _transient = "known_log_scale scaled_total scaled_bandwidth"
+    _transient = "known_log_scale scaled_total scaled_bandwidth series"
 
     def export_chosen(self) -> State:
         return super().export_chosen() | export_fields(self, WIDTHS)
@@ -82,37 +92,75 @@ class KernelSum(SampledEstimate):
 
     @cython.cfunc
     @cython.final
-    def lifted_sum(self, sample: Sample, x: float, lift: float, depth: float) -> float:
-        """The sum of weight exp(lift) K(u) / K(0), where that is above exp(-depth)."""
+    def lifted_sum(
+        self, sample: Sample, x: float, lift: float, reach: float, middle: float
+    ) -> float:
+        """The sum of weight exp(lift) K(u) / K(0), within `reach` bandwidths of `middle`."""
         kernel: Kernel = self.kernel
         h: float = self.bandwidth
         if kernel.has_edge:
             h += rounding_slack(x, h)
-        reach: float = kernel.reach(lift + depth) * (1.0 + 1e-12) if lift < 1e300 else INFINITY
         radius: float = h * reach + sample.width
         radius += 2.0 * rounding_slack(x, radius)
-        stop: Index = sample.gather(x - radius, x + radius, x, 1.0 / h, scratch)
+        stop: Index = sample.gather(middle - radius, middle + radius, x, 1.0 / h, scratch)
         heights: Pointer = cython.address(scratch.table[0, 0])
         # Cells are found by their anchors, but it is their means that must decide.
+        ahead: float = (middle - x) * (1.0 / h)
         start: Index = 0
-        while start < stop and heights[start] < -reach:
+        while start < stop and heights[start] - ahead < -reach:
             start += 1
-        while start < stop and heights[stop - 1] > reach:
+        while start < stop and heights[stop - 1] - ahead > reach:
             stop -= 1
-        if lift < 600.0 and depth < 600.0:
+        if lift < 600.0 and kernel.drop(reach) < lift + 600.0:
             kernel.shape_near(heights + start, stop - start, lift)
         else:
             kernel.shape(heights + start, stop - start, lift)
         return dot(heights + start, cython.address(scratch.table[1, 0]) + start, stop - start)
 
     @cython.cfunc
+    def share_work(self, sharing: Flag) -> None:
+        self.series = new_owner() if sharing and isinstance(self.kernel, Normal) else 0.0
+
+    @cython.cfunc
+    @cython.final
+    def reach_of(self, kind: Index) -> float:
+        return self.kernel.reach(NEAR_DEPTH if kind == NEAR else DEPTH) + 0.5
+
+    @cython.cfunc
+    @cython.final
+    def shared_sums(self, kind: Index, xs: Pointer, out: Pointer, n: Index) -> None:
+        reach: float = self.reach_of(kind)
+        sum_by_series(self.sample(), self.bandwidth, reach, self.series, kind, xs, out, n)
+
+    @cython.cfunc
+    @cython.final
+    def sum_of(self, kind: Index, sample: Sample, x: float) -> float:
+        """It takes the same values as a series would, so that the two agree."""
+        found: float = -1.0
+        if self.series:
+            self.shared_sums(kind, cython.address(x), cython.address(found), 1)
+        if found >= 0.0:
+            return found
+        return self.lifted_sum(sample, x, 0.0, self.reach_of(kind), middle_near(x, self.bandwidth))
+
+    @cython.cfunc
+    @cython.final
+    def enough(self) -> float:
+        """The least near sum to which the far values add no more than the tolerance."""
+        return (1e-3 if self.exact else 3e-4) * self.total
+
+    @cython.cfunc
     @cython.final
     def near_sum(self, sample: Sample, x: float) -> float:
-        """The sum over the near values, or -1 if the far ones might add more than the tolerance."""
-        exact: Flag = self.exact
-        found: float = self.lifted_sum(sample, x, 0.0, 32.0 if exact else 15.0)
-        enough: float = (1e-3 if exact else 3e-4) * self.total
-        return found if found >= enough or self.kernel.compact else -1.0
+        """The sum over the near values, or -1 if that is not enough."""
+        if self.kernel.compact:
+            return self.lifted_sum(sample, x, 0.0, 1.0 + 1e-12, x)
+        found: float = self.sum_of(DEEP if self.exact else NEAR, sample, x)
+        if found >= self.enough():
+            return found
+        if self.exact or found < 1e-7 * self.total:
+            return -1.0
+        return self.sum_of(DEEP, sample, x)
 
     @cython.cfunc
     def log_sum(self, x: float) -> float:
@@ -128,11 +176,17 @@ class KernelSum(SampledEstimate):
         # The rest add less than 1e-11 of the nearest value's share, or with bins 1e-3.
         margin: float = 25.0 if self.exact else 7.0
         depth: float = max(margin + 0.7 * (ilogb(self.total / self.unit()) + 1), 15.0)
-        found: float = max(self.lifted_sum(sample, x, lift, depth), 1e-300)
+        found: float = self.sum_down_to(sample, x, lift, depth)
         if found < 0.5 * self.unit():
             depth += log(self.unit() / found)
-            found = max(self.lifted_sum(sample, x, lift, depth), 1e-300)
+            found = self.sum_down_to(sample, x, lift, depth)
         return log(found) - lift
+
+    @cython.cfunc
+    @cython.final
+    def sum_down_to(self, sample: Sample, x: float, lift: float, depth: float) -> float:
+        reach: float = self.kernel.reach(lift + depth) * (1.0 + 1e-12) if lift < 1e300 else INFINITY
+        return max(self.lifted_sum(sample, x, lift, reach, x), 1e-300)
 
     @cython.cfunc
     def pdf(self, x: float) -> float:
@@ -144,6 +198,53 @@ class KernelSum(SampledEstimate):
         if found >= 0.0:
             return scale * (found / self.total)
         return exp(self.log_far_sum(sample, x) + self.log_scale())
+
+    @cython.cfunc
+    def pdf_many(self, xs: Pointer, n: Index) -> None:
+        if self.restricted or not self.series:
+            SampledEstimate.pdf_many(self, xs, n)
+            return
+        sums = cython.declare(cython.double[256])
+        self.shared_sums(DEEP if self.exact else NEAR, xs, sums, n)
+        enough: float = self.enough()
+        scale: float = self.kernel.peak / self.bandwidth
+        per_total: float = 1.0 / self.total
+        i: Index
+        for i in range(n):
+            xs[i] = scale * (sums[i] * per_total) if sums[i] >= enough else self.pdf(xs[i])
+
+    @cython.cfunc
+    def log_pdf_many(self, xs: Pointer, out: Pointer, n: Index, guarded: Flag) -> None:
+        if not self.series or guarded or n > 256:
+            SampledEstimate.log_pdf_many(self, xs, out, n, guarded)
+            return
+        heights = cython.declare(cython.double[256])
+        memcpy(heights, xs, 8 * n)
+        self.pdf_many(heights, n)
+        i: Index
+        for i in range(n):
+            out[i] = log(heights[i]) if 1e-250 < heights[i] < 1e250 else self.log_pdf(xs[i])
+
+    @cython.cfunc
+    def cdf_many(self, xs: Pointer, n: Index) -> None:
+        if self.restricted or not self.series:
+            SampledEstimate.cdf_many(self, xs, n)
+            return
+        sums = cython.declare(cython.double[256])
+        self.shared_sums(BELOW, xs, sums, n)
+        per_total: float = 1.0 / self.total
+        i: Index
+        for i in range(n):
+            xs[i] = min(sums[i] * per_total, 1.0) if sums[i] >= 0.0 else self.cdf(xs[i])
+
+    @cython.cfunc
+    def sf_many(self, xs: Pointer, n: Index) -> None:
+        below = cython.declare(cython.double[256])
+        memcpy(below, xs, 8 * n)
+        self.cdf_many(below, n)
+        i: Index
+        for i in range(n):
+            xs[i] = 1.0 - below[i] if below[i] < 1.0 - LEAST_COMPLEMENT else self.sf(xs[i])
 
     @cython.cfunc
     @cython.final
@@ -190,7 +291,10 @@ class KernelSum(SampledEstimate):
 
     @cython.cfunc
     def mass_below(self, x: float) -> float:
-        return self.mass_beyond(x, -1, INVISIBLE)
+        found: float = -1.0
+        if self.series:
+            self.shared_sums(BELOW, cython.address(x), cython.address(found), 1)
+        return found if found >= 0.0 else self.mass_beyond(x, -1, INVISIBLE)
 
     @cython.cfunc
     def mass_beyond(self, x: float, side: Index, depth: float) -> float:
@@ -212,7 +316,7 @@ class KernelSum(SampledEstimate):
     @cython.cfunc
     def sf(self, x: float) -> float:
         share: float = 1.0 - self.cdf(x)
-        if share > 1e-5 or self.circular or x >= self.high:
+        if share > LEAST_COMPLEMENT or self.circular or x >= self.high:
             return share
         mass: float = self.mass_beyond(x, 1, SMALLEST)
         if self.high < INFINITY:
@@ -298,16 +402,13 @@ class KernelSum(SampledEstimate):
         sample: Sample = self.sample()
         kernel: Kernel = self.kernel
         marks = cython.declare(cython.double[256])
-        start: Index
         i: Index
-        for start in range(0, n, 256):
-            size: Index = min(256, n - start)
-            for i in range(size):
-                marks[i] = rng.uniform() * self.total
-                out[start + i] = self.bandwidth * kernel.draw(rng)
-            sample.values_at(marks, size)
-            for i in range(size):
-                out[start + i] += marks[i]
+        for i in range(n):
+            marks[i] = rng.uniform() * self.total
+            out[i] = self.bandwidth * kernel.draw(rng)
+        sample.values_at(marks, n)
+        for i in range(n):
+            out[i] += marks[i]
         for i in range(n if self.restricted else 0):
             out[i] = self.fold(out[i])
 

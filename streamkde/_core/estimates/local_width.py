@@ -8,9 +8,10 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, exp, fabs, log, log1p, sqrt
 
-from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer
+from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer, Vector
 from streamkde._core.base.exported import State
 from streamkde._core.base.random_numbers import RandomNumbers
+from streamkde._core.base.vectors import add_up
 from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.estimates.kernel_sum import KernelSum
 from streamkde._core.estimates.single_width import SingleWidth
@@ -26,6 +27,7 @@ from streamkde._core.summaries.sorted_buffer import SortedBuffer
 BEYOND_AN_EDGE = cython.declare(cython.double, 40.0)
 # The density at a point mass is its share over this part of the local width.
 POINT_WIDTH = cython.declare(cython.double, 2.0**-20)
+NO_MASSES = cython.declare(Vector, np.zeros(0))
 
 
 @cython.cfunc
@@ -47,7 +49,7 @@ class LocalWidth(SingleWidth):
 
     # Built for the first query, and kept up to date from then on.
     images: KernelSum | None
-    masses: Any  # the weight in each point mass
+    masses: Vector  # the weight in each point mass
     massed: float  # and in all of them
     lowest: float  # the ends of the domain, or the hard edges within it
     highest: float
@@ -56,6 +58,7 @@ class LocalWidth(SingleWidth):
 
     def _reset_caches(self) -> None:
         super()._reset_caches()
+        self.masses = NO_MASSES
         self.images = None
 
     def export(self, window: Any) -> State:
@@ -208,7 +211,9 @@ class LocalWidth(SingleWidth):
     @cython.cfunc
     def build_images(self, layout: KernelLayout) -> KernelSum:
         bins: Bins = (
-            cython.cast(SortedBuffer, self.store).flatten() if self.bins is None else self.bins
+            cython.cast(SortedBuffer, self.store).flatten().as_bins()
+            if self.bins is None
+            else self.bins
         )
         cells: Matrix = np.array(bins.cells(), order="C")
         n: Index = cells.shape[1]
@@ -268,6 +273,40 @@ class LocalWidth(SingleWidth):
             self.smooth(self.layout).store.expect(queries)
 
     @cython.cfunc
+    def share_work(self, sharing: Flag) -> None:
+        SingleWidth.share_work(self, sharing)
+        images = self.smooth(self.layout) if sharing and self.layout is not None else self.images
+        if images is not None:
+            cython.cast(KernelSum, images).share_work(sharing)
+
+    @cython.cfunc
+    def pdf_many(self, xs: Pointer, n: Index) -> None:
+        layout: KernelLayout | None = self.layout
+        slopes = cython.declare(cython.double[256])
+        i: Index
+        if layout is None:
+            SingleWidth.pdf_many(self, xs, n)
+        elif self.restricted or layout.masses.shape[1]:
+            Estimate.pdf_many(self, xs, n)
+        else:
+            layout.warp.images_of(xs, slopes, n)
+            self.smooth(layout).pdf_many(xs, n)
+            for i in range(n):
+                xs[i] *= slopes[i]
+
+    @cython.cfunc
+    def cdf_many(self, xs: Pointer, n: Index) -> None:
+        layout: KernelLayout | None = self.layout
+        slopes = cython.declare(cython.double[256])
+        if layout is None:
+            SingleWidth.cdf_many(self, xs, n)
+        elif self.restricted or layout.masses.shape[1]:
+            Estimate.cdf_many(self, xs, n)
+        else:
+            layout.warp.images_of(xs, slopes, n)
+            self.smooth(layout).cdf_many(xs, n)
+
+    @cython.cfunc
     def pdf(self, x: float) -> float:
         layout: KernelLayout | None = self.layout
         if layout is None:
@@ -313,6 +352,11 @@ class LocalWidth(SingleWidth):
         return height + log(found[1])
 
     @cython.cfunc
+    def massed_in(self, start: Index, stop: Index) -> float:
+        stop = min(stop, self.masses.shape[0])
+        return add_up(cython.address(self.masses[start]), stop - start) if start < stop else 0.0
+
+    @cython.cfunc
     def cdf(self, x: float) -> float:
         layout: KernelLayout | None = self.layout
         if layout is None:
@@ -320,7 +364,7 @@ class LocalWidth(SingleWidth):
         images: KernelSum = self.smooth(layout)
         below: float = images.total * images.cdf(layout.warp.image(x))
         if layout.masses.shape[1]:
-            below += self.masses[: layout.masses_up_to(x)].sum()
+            below += self.massed_in(0, layout.masses_up_to(x))
         return 1.0 if x >= self.highest else min(below / self.total, 1.0)
 
     @cython.cfunc
@@ -331,7 +375,7 @@ class LocalWidth(SingleWidth):
         images: KernelSum = self.smooth(layout)
         above: float = images.total * images.sf(layout.warp.image(x))
         if layout.masses.shape[1]:
-            above += self.masses[layout.masses_up_to(x) :].sum()
+            above += self.massed_in(layout.masses_up_to(x), self.masses.shape[0])
         return min(above / self.total, 1.0)
 
     @cython.cfunc
@@ -350,9 +394,7 @@ class LocalWidth(SingleWidth):
             else:
                 stop = middle
         ceiling: float = layout.masses[0, first] if first < layout.masses.shape[1] else self.highest
-        level: float = (
-            q * self.total - (self.masses[:first].sum() if first else 0.0)
-        ) / images.total
+        level: float = (q * self.total - self.massed_in(0, first)) / images.total
         y: float = images.quantile(1.0 if q == 1.0 else min(max(level, 0.0), 1.0))
         x: float = (
             self.lowest
@@ -370,14 +412,21 @@ class LocalWidth(SingleWidth):
             return SingleWidth.draw(self, rng)
         images: KernelSum = self.smooth(layout)
         if self.massed and (mark := rng.uniform() * self.total) < self.massed:
-            chosen: Index = int(np.searchsorted(self.masses.cumsum(), mark))
+            chosen: Index = int(np.searchsorted(np.cumsum(self.masses), mark))
             return layout.masses[0, min(chosen, layout.masses.shape[1] - 1)]
         x: float = min(max(layout.warp.source(images.draw(rng)), self.lowest), self.highest)
         return self.fold(x) if self.circular else x
 
     @cython.cfunc
     def draw_many(self, rng: RandomNumbers, out: Pointer, n: Index) -> None:
-        Estimate.draw_many(self, rng, out, n)
+        layout: KernelLayout | None = self.layout
+        if layout is None:
+            SingleWidth.draw_many(self, rng, out, n)
+        elif self.restricted or layout.masses.shape[1]:
+            Estimate.draw_many(self, rng, out, n)
+        else:
+            self.smooth(layout).draw_many(rng, out, n)
+            layout.warp.sources_of(out, n)
 
     @cython.cfunc
     def width_at(self, x: float) -> float:

@@ -16,10 +16,11 @@ from streamkde._core.base.exported import (
     restore_amounts,
 )
 from streamkde._core.base.random_numbers import RandomNumbers
+from streamkde._core.base.sorting import sorted_copy
 from streamkde._core.base.vectors import just_above
 from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.summaries.base import Schedule, Summary
-from streamkde._core.summaries.bins import Bins
+from streamkde._core.summaries.bins import Bins, exact_bins
 from streamkde._core.summaries.filling import fill
 from streamkde._core.summaries.moments import Moments, export_moments, restore_moments
 from streamkde._core.summaries.regrid import coarsen, grid_width, split, thin
@@ -151,7 +152,7 @@ class SampledEstimate(Estimate):
             done = min(n, limit + 1 - bins.distinct())
             done = done if done > 64 + bins.size // 8 else 0
             if done:
-                bins.add_sorting(xs, done)
+                bins.absorb(exact_bins(sorted_copy(xs, done), None, None), 1.0)
         done = done if done else self.store.add_many(xs, n, limit)
         if self.is_crowded():
             self.hurry()

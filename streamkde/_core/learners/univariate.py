@@ -40,6 +40,8 @@ from streamkde._core.learners.shape import find_peaks, highest_region
 from streamkde._core.summaries.base import Summary
 
 ndarray = np.ndarray
+DOUBLE = np.dtype(np.float64)
+BLOCK = cython.declare(cython.const[cython.int], 256)  # the most that an estimate answers at once
 PDF = cython.declare(cython.const[cython.int], 0)
 LOG_PDF = cython.declare(cython.const[cython.int], 1)
 CDF = cython.declare(cython.const[cython.int], 2)
@@ -68,6 +70,28 @@ def _answer(estimate: Estimate, query: Index, x: float) -> float:
     if query in (CDF, SF):
         return 1.0 if estimate.count and (x > 0.0) == (query == CDF) else 0.0
     return 0.0 if query == PDF else -INFINITY
+
+
+@cython.cfunc
+def _answer_block(estimate: Estimate, query: Index, xs: Pointer, n: Index) -> None:
+    low: float = 0.0 if query == QUANTILE else -1.7e308
+    high: float = 1.0 if query == QUANTILE else 1.7e308
+    i: Index
+    if not (estimate.count and all_within(xs, n, low, high)):
+        for i in range(n):
+            xs[i] = _answer(estimate, query, xs[i])
+    elif query == PDF:
+        estimate.pdf_many(xs, n)
+    elif query == LOG_PDF:
+        estimate.log_pdf_many(xs, xs, n, False)
+    elif query == CDF:
+        estimate.cdf_many(xs, n)
+    elif query == SF:
+        estimate.sf_many(xs, n)
+    elif query == NEIGHBOURHOOD:
+        estimate.neighbourhood_many(xs, n)
+    else:
+        estimate.quantile_many(xs, n)
 
 
 @cython.cclass
@@ -233,37 +257,23 @@ class Univariate(Learner):
         if not is_array and (type(x) is int or not np.iterable(x) or isinstance(x, (str, bytes))):
             return self._ask(query, number(x, "a query"))
         # The answers take the place of a copy of the queries.
-        answers: Floats = number_array(x, "a query").copy()
-        xs: Vector = answers.ravel()
+        answers: Floats = np.array(
+            x if is_array and x.dtype is DOUBLE else number_array(x, "a query"), order="C"
+        )
+        xs: Vector = answers if answers.ndim == 1 else answers.ravel()
         estimate: Estimate = self._estimate
+        n: Index = xs.shape[0]
         if estimate.count:
-            estimate.ready(xs.shape[0])
+            estimate.ready(n)
+            estimate.share_work(n > 2)
         start: Index
-        for start in range(0, xs.shape[0], 4096):
-            n: Index = min(4096, xs.shape[0] - start)
-            self._answer_block(query, cython.address(xs[start]), n)
-            PyErr_CheckSignals()
+        try:
+            for start in range(0, n, BLOCK):
+                _answer_block(estimate, query, cython.address(xs[start]), min(BLOCK, n - start))
+                PyErr_CheckSignals()
+        finally:
+            estimate.share_work(False)
         return answers
-
-    @cython.cfunc
-    def _answer_block(self, query: Index, xs: Pointer, n: Index) -> None:
-        estimate: Estimate = self._estimate
-        low: float = 0.0 if query == QUANTILE else -1.7e308
-        high: float = 1.0 if query == QUANTILE else 1.7e308
-        i: Index
-        if query == NEIGHBOURHOOD or not (estimate.count and all_within(xs, n, low, high)):
-            for i in range(n):
-                xs[i] = _answer(estimate, query, xs[i])
-        elif query == PDF:
-            estimate.pdf_many(xs, xs, n)
-        elif query == LOG_PDF:
-            estimate.log_pdf_many(xs, xs, n, False)
-        elif query == CDF:
-            estimate.cdf_many(xs, xs, n)
-        elif query == SF:
-            estimate.sf_many(xs, xs, n)
-        else:
-            estimate.quantile_many(xs, xs, n)
 
     @overload
     def pdf(self, x: Reading) -> float: ...
@@ -340,8 +350,8 @@ class Univariate(Learner):
         out: Vector = draws
         estimate.ready(out.shape[0])
         start: Index
-        for start in range(0, out.shape[0], 4096):
-            estimate.draw_many(rng, cython.address(out[start]), min(4096, out.shape[0] - start))
+        for start in range(0, out.shape[0], BLOCK):
+            estimate.draw_many(rng, cython.address(out[start]), min(BLOCK, out.shape[0] - start))
             PyErr_CheckSignals()
         return draws
 

@@ -1,4 +1,4 @@
-"""The normal distribution's tail, in steps that vectorise where libm's `erfc` does not."""
+"""The normal distribution's tail and its inverse, in steps that vectorise where libm's do not."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import math
 import cython
 import numpy as np
 from cython.cimports.libc.math import erfc, fabs
+from scipy.special.cython_special import ndtri
 
 from streamkde._core.base.c_types import Index, Pointer, Vector
 from streamkde._core.base.vectors import decay_within_range
@@ -59,4 +60,30 @@ def normal_shares(zs: Pointer, n: Index) -> None:
         for i in range(size):
             zs[i] = tails[i] if zs[i] > -FARTHEST else 0.5 * erfc(-0.7071067811865476 * zs[i])
         zs += size
+        n -= size
+
+
+@cython.cfunc
+def normal_quantiles(levels: Pointer, n: Index) -> None:
+    """Replace each level with its z. The middle 85% take Wichura's ratio (1988), good to 1e-16."""
+    zs = cython.declare(cython.double[128])
+    i: Index
+    while n > 0:
+        size: Index = min(n, 128)
+        for i in range(size):
+            q: float = levels[i] - 0.5
+            r: float = 0.180625 - q * q
+            r2: float = r * r
+            top: float = 3.387132872796366608 + r * 133.14166789178437745
+            top += r2 * (1971.5909503065514427 + r * 13731.693765509461125)
+            high: float = 45921.953931549871457 + r * 67265.770927008700853
+            top += r2 * r2 * (high + r2 * (33430.575583588128105 + r * 2509.0809287301226727))
+            bottom: float = 1.0 + r * 42.313330701600911252
+            bottom += r2 * (687.1870074920579083 + r * 5394.1960214247511077)
+            high = 21213.794301586595867 + r * 39307.89580009271061
+            bottom += r2 * r2 * (high + r2 * (28729.085735721942674 + r * 5226.495278852854561))
+            zs[i] = q * top / bottom
+        for i in range(size):
+            levels[i] = zs[i] if fabs(levels[i] - 0.5) <= 0.425 else ndtri(levels[i])
+        levels += size
         n -= size

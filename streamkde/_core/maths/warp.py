@@ -7,11 +7,12 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, erfc, expm1, fabs, log1p, sqrt
+from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer, Vector
 from streamkde._core.base.exported import State, floats, require
 from streamkde._core.base.state import Stateful
-from streamkde._core.base.vectors import count_below
+from streamkde._core.base.vectors import count_below, count_each_below
 from streamkde._core.maths.points import Points
 
 # Beyond the outermost nodes the width grows by this share of the distance, which makes the tails
@@ -110,10 +111,38 @@ class Warp(Stateful):
         return float(found[0])
 
     @cython.cfunc
+    def images_of(self, xs: Pointer, slopes: Pointer, n: Index) -> None:
+        """Replace each x with its image, and put the slope there."""
+        memcpy(slopes, xs, 8 * n)
+        count_each_below(cython.address(self.table[PLACE, 0]), self.table.shape[1], slopes, n)
+        found = cython.declare(cython.double[4])
+        i: Index
+        for i in range(n):
+            self.locate_after(cython.cast(cython.Py_ssize_t, slopes[i]) - 1, xs[i], found)
+            xs[i], slopes[i] = found[0], found[1]
+
+    @cython.cfunc
+    def sources_of(self, ys: Pointer, n: Index) -> None:
+        """Replace each y with the x whose image it is."""
+        nodes = cython.declare(cython.double[256])
+        i: Index
+        while n > 0:
+            size: Index = min(n, 256)
+            memcpy(nodes, ys, 8 * size)
+            count_each_below(cython.address(self.table[IMAGE, 0]), self.table.shape[1], nodes, size)
+            for i in range(size):
+                ys[i] = self.source_after(cython.cast(cython.Py_ssize_t, nodes[i]) - 1, ys[i])
+            ys, n = ys + size, n - size
+
+    @cython.cfunc
     def source(self, y: float) -> float:
-        """The x whose image is y."""
+        self.sources_of(cython.address(y), 1)
+        return y
+
+    @cython.cfunc
+    @cython.inline
+    def source_after(self, node: Index, y: float) -> float:
         n: Index = self.table.shape[1]
-        node: Index = count_below(cython.address(self.table[IMAGE, 0]), n, y) - 1
         at: Index = max(node, 0)
         past: float = y - self.table[IMAGE, at]
         slope: float = self.table[SLOPE, at]
@@ -121,10 +150,9 @@ class Warp(Stateful):
             far: float = expm1(TAIL_GROWTH * fabs(past)) / TAIL_GROWTH / slope
             return self.table[PLACE, at] + (far if node >= 0 else -far)
         length: float = self.table[PLACE, at + 1] - self.table[PLACE, at]
-        bend: float = (self.table[SLOPE, at + 1] / slope - 1.0) / (slope * length)
-        return self.table[PLACE, at] + 2.0 * past / slope / (
-            1.0 + sqrt(max(1.0 + 2.0 * bend * past, 0.0))
-        )
+        flat: float = past / slope
+        bend: float = (self.table[SLOPE, at + 1] - slope) * flat / (slope * length)
+        return self.table[PLACE, at] + 2.0 * flat / (1.0 + sqrt(max(1.0 + 2.0 * bend, 0.0)))
 
     @cython.cfunc
     def locate_each(self, xs: Pointer, n: Index) -> Matrix:

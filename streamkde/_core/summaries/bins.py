@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, ceil, fabs
+from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.libc.string import memcpy, memmove
 
 from streamkde._core.base.c_types import Flag, Index, Input, IntVector, Matrix, Pointer, Vector
@@ -18,7 +18,6 @@ from streamkde._core.base.exported import (
 from streamkde._core.base.vectors import (
     Scratch,
     add_up,
-    all_within,
     count_below,
     count_each_below,
     scrambled,
@@ -101,12 +100,11 @@ class Bins(Sample):
     packed: Flag  # the middle half had no empty cell, when last looked at
     queue: Matrix
     waiting: Index
-    running: Vector  # cumulative weights, while `summed`
+    running: Vector  # the weight before each cell, and then the total, while `summed`
     summed: Flag
-    uniform: Flag  # and every weight is 1
-    moments: Any  # and `running_moments`, once they have been asked for
+    asked: Index  # queries since the last change
 
-    _transient = "packed running summed uniform moments"
+    _transient = "packed running summed asked"
 
     def __init__(self, width: float) -> None:
         self.table = np.zeros((5, 10))
@@ -114,7 +112,7 @@ class Bins(Sample):
         self.set_width(width)
 
     def _reset_caches(self) -> None:
-        self.summed = False
+        self.changed()
 
     def export(self, window: Any) -> State:
         cells = self.cells().copy()
@@ -216,7 +214,7 @@ class Bins(Sample):
 
     @cython.cfunc
     def add(self, x: float, weight: float) -> None:
-        self.summed = False
+        self.changed()
         i: Index = self.find(x)
         if i >= 0:
             self.emptied -= self.table[COUNT, i] == 0.0
@@ -235,7 +233,7 @@ class Bins(Sample):
 
     @cython.cfunc
     def add_many(self, xs: Pointer, n: Index, limit: Index) -> Index:
-        self.summed = False
+        self.changed()
         guesses = cython.address(hints[0])
         done: Index = 0
         while done < n:
@@ -274,36 +272,6 @@ class Bins(Sample):
                 if self.exceeds(limit):
                     break
         return done
-
-    @cython.cfunc
-    def add_sorting(self, xs: Pointer, n: Index) -> None:
-        """Add readings of weight 1 to bins of width 0, by one sort."""
-        held: Index = self.distinct()
-        # Readings that have never repeated can be sorted with the batch, in the table to be.
-        joined: Index = held if held and (self.cells()[WEIGHT::2] == 1.0).all() else 0
-        table = np.zeros((5, joined + n + 1))
-        cells: Matrix = table
-        values: Pointer = cython.address(cells[ANCHOR, 0])
-        memcpy(values + joined, xs, 8 * n)
-        table[ANCHOR, joined : joined + n].sort()
-        i: Index
-        n += joined
-        if joined:
-            table[ANCHOR, :joined] = self.cells()[ANCHOR]
-            table[ANCHOR, :n].sort(kind="stable")
-        repeats: Index = 0
-        for i in range(1, n):
-            repeats += values[i] == values[i - 1]
-        if repeats or held > joined:
-            batch: Bins = exact_bins(table[ANCHOR, :n], None, None)
-            if held > joined:
-                self.absorb(batch, 1.0)
-                return
-            cells, n = batch.table, batch.size
-        else:
-            for i in range(n):
-                values[WEIGHT * (n + 1) + i] = values[COUNT * (n + 1) + i] = 1.0
-        self.table, self.size, self.emptied, self.summed = cells, n, 0, False
 
     @cython.cfunc
     def exceeds(self, limit: Index) -> Flag:
@@ -360,7 +328,7 @@ class Bins(Sample):
 
     @cython.cfunc
     def remove(self, x: float, weight: float) -> None:
-        self.summed = False
+        self.changed()
         i: Index = self.find(x)
         if i < 0 or self.table[COUNT, i] == 0.0:
             self.flush()
@@ -401,7 +369,7 @@ class Bins(Sample):
     @cython.cfunc
     def fuse(self, lightest: float) -> None:
         """Drop cells no heavier than `lightest`, and join those that the grid now puts together."""
-        self.summed = False
+        self.changed()
         cells: Pointer = self.row(ANCHOR)
         stride: Index = self.table.shape[1]
         kept: Index = 0
@@ -493,7 +461,7 @@ class Bins(Sample):
     @cython.cfunc
     def wipe(self) -> None:
         self.size = self.emptied = self.waiting = 0
-        self.summed = False
+        self.changed()
 
     @cython.cfunc
     def distinct(self) -> Index:
@@ -523,17 +491,22 @@ class Bins(Sample):
 
     @cython.cfunc
     def expect(self, queries: Index) -> None:
-        if queries > 16 and not self.summed and self.distinct():
+        self.asked += queries
+        if self.asked > 16 and not self.summed and self.distinct():
+            self.cells()
+            running: Vector = np.zeros(self.size + 1)
             weights: Pointer = self.row(WEIGHT)
-            self.uniform = all_within(weights, self.size, 1.0, 1.0)
-            # Where every weight is 1, a cell's place tells its running weight.
-            self.running = np.empty(0 if self.uniform else self.size)
             total: float = 0.0
             i: Index
-            for i in range(self.running.shape[0]):
+            for i in range(min(self.size, running.shape[0] - 1)):
                 total += weights[i]
-                self.running[i] = total
-            self.summed, self.moments = True, None
+                running[i + 1] = total
+            self.running, self.summed = running, True
+
+    @cython.cfunc
+    @cython.inline
+    def changed(self) -> None:
+        self.summed, self.asked = False, 0
 
     @cython.cfunc
     def nearest_cell(self, x: float) -> Index:
@@ -560,30 +533,12 @@ class Bins(Sample):
     @cython.cfunc
     def weight_between(self, low: float, high: float) -> float:
         self.flush()
-        return self.weight_of(self.below(low) if low > -INFINITY else 0, self.below(high))
-
-    @cython.cfunc
-    def weight_of(self, first: float, beyond: float) -> float:
-        """That of a run of cells."""
-        if self.summed and self.uniform:
-            return max(beyond - first, 0.0)
-        start: Index = cython.cast(cython.Py_ssize_t, first)
-        stop: Index = min(cython.cast(cython.Py_ssize_t, beyond), self.size)
+        start: Index = self.below(low) if low > -INFINITY else 0
+        stop: Index = self.below(high)
+        # A difference of running sums would lose a few light weights.
         if self.summed and stop - start > 16:
-            return self.running[stop - 1] - (self.running[start - 1] if start else 0.0)
+            return self.running[stop] - self.running[start]
         return add_up(self.row(WEIGHT) + start, stop - start)
-
-    @cython.cfunc
-    def running_moments(self) -> Any:
-        """Of the cells before each, about the middle one and from it: no outlier spoils others."""
-        if self.moments is None:
-            values, _, weights = self.cells()[:3]
-            middle: Index = self.size >> 1
-            with np.errstate(all="ignore"):
-                terms = (values - values[middle]) * weights
-                before = -np.cumsum(terms[:middle][::-1])[::-1]
-                self.moments = np.concatenate([before, [0.0], np.cumsum(terms[middle:])])
-        return self.moments
 
     @cython.cfunc
     def gather(self, low: float, high: float, x: float, scale: float, into: Scratch) -> Index:
@@ -609,10 +564,8 @@ class Bins(Sample):
     def value_at(self, weight: float) -> float:
         self.flush()
         i: Index = 0
-        if self.summed and self.uniform:
-            i = max(cython.cast(cython.Py_ssize_t, ceil(min(weight, self.size))) - 1, 0)
-        elif self.summed:
-            i = count_below(cython.address(self.running[0]), self.running.shape[0], weight)
+        if self.summed:
+            i = count_below(cython.address(self.running[1]), self.running.shape[0] - 1, weight)
         else:
             while i < self.size and self.table[WEIGHT, i] < weight:
                 weight -= self.table[WEIGHT, i]
@@ -623,87 +576,17 @@ class Bins(Sample):
         return self.table[ANCHOR, i] + self.table[OFFSET, i]
 
     @cython.cfunc
-    def summed_bins(self) -> Any:
-        return self if self.summed and not self.emptied else None
-
-    @cython.cfunc
-    def weights_below(self, xs: Pointer, n: Index) -> None:
-        if not self.summed:
-            Sample.weights_below(self, xs, n)
-            return
-        count_each_below(self.row(ANCHOR), self.size, xs, n)
-        i: Index
-        for i in range(0 if self.uniform else n):
-            xs[i] = self.running[cython.cast(cython.Py_ssize_t, xs[i]) - 1] if xs[i] else 0.0
-
-    @cython.cfunc
     def values_at(self, weights: Pointer, n: Index) -> None:
-        if not self.summed or self.emptied:
+        if not self.summed or self.running.shape[0] != self.size + 1:
             Sample.values_at(self, weights, n)
             return
-        last: float = self.size - 1
-        i: Index
-        if self.uniform:
-            for i in range(n):
-                # Truncated, this is the weight's ceiling less 1.
-                weights[i] = max(weights[i], 0.5) * (1.0 - 2.0**-53)
-        else:
-            count_each_below(cython.address(self.running[0]), self.running.shape[0], weights, n)
+        count_each_below(cython.address(self.running[1]), self.size - 1, weights, n)
         anchors: Pointer = self.row(ANCHOR)
         offsets: Pointer = self.row(OFFSET)
-        exact: Flag = self.width == 0.0
-        for i in range(n):
-            cell: Index = cython.cast(cython.Py_ssize_t, min(weights[i], last))
-            weights[i] = anchors[cell] if exact else anchors[cell] + offsets[cell]
-
-    @cython.cfunc
-    def radius_holding(self, x: float, weight: float) -> float:
-        """The radius of the smallest closed ball around x that holds this weight, or all."""
-        self.expect(17)
-        if self.uniform:
-            self.radii_holding(cython.address(x), 1, weight)
-            return x
-        # A run of that weight reaches less far to the left, and further right, the later it starts.
-        radius: float = INFINITY
-        low: Index = 0
-        high: Index = min(self.below(x) + 1, self.size)
-        while low < high:
-            first: Index = (low + high) >> 1
-            end: float = weight + (self.running[first - 1] if first else 0.0)
-            to_left: float = x - self.table[ANCHOR, first]
-            to_right: float = self.value_at(end) - x
-            if first == 0 or end <= self.running[self.size - 1]:
-                radius = min(radius, max(to_left, to_right))
-                if to_left > to_right:
-                    low = first + 1
-                    continue
-            high = first
-        return radius
-
-    @cython.cfunc
-    def radii_holding(self, xs: Pointer, n: Index, weight: float) -> None:
-        """The same for many, where every weight is 1. The searches go in step, so none waits."""
-        values: Pointer = self.row(ANCHOR)
-        k: Index = cython.cast(cython.Py_ssize_t, min(max(ceil(weight), 1.0), self.size))
-        if k < 1:
-            raise IndexError("the bins are empty")
-        firsts = cython.declare(cython.Py_ssize_t[64])
         i: Index
-        while n > 0:
-            block: Index = min(n, 64)
-            for i in range(block):
-                firsts[i] = 0
-            left: Index = self.size - k
-            while left > 0:
-                half: Index = (left + 1) >> 1
-                for i in range(block):
-                    run: Pointer = values + (firsts[i] + half - 1)
-                    firsts[i] += half * (xs[i] - run[0] > run[k] - xs[i])
-                left -= half
-            for i in range(block):
-                xs[i] = max(xs[i] - values[firsts[i]], values[firsts[i] + k - 1] - xs[i])
-            xs += block
-            n -= block
+        for i in range(n):
+            cell: Index = cython.cast(cython.Py_ssize_t, weights[i])
+            weights[i] = anchors[cell] + offsets[cell]
 
     @cython.cfunc
     def points(self, unit: float) -> Points:

@@ -254,5 +254,5 @@ def _pour(
     np.asarray(table)[:, kept:] = 0.0
     bins.table = table
     bins.size = kept
-    bins.summed = False
+    bins.changed()
     bins.check_packing()

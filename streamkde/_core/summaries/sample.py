@@ -98,11 +98,6 @@ class Sample(Stateful):
             weights[i] = self.value_at(weights[i])
 
     @cython.cfunc
-    def summed_bins(self) -> Any:
-        """`Bins` with these values and their running weights, if such are at hand."""
-        return None
-
-    @cython.cfunc
     def points(self, unit: float) -> Points:
         raise NotImplementedError
 

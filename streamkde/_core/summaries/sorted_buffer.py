@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from typing import Any
 
 import cython
@@ -20,11 +19,13 @@ from streamkde._core.base.exported import (
 )
 from streamkde._core.base.vectors import Scratch, add_up, count_below, widened
 from streamkde._core.maths.points import Points
-from streamkde._core.summaries.bins import Bins, exact_bins
+from streamkde._core.summaries.bins import Bins
+from streamkde._core.summaries.ranked import Ranked, ranked, weighted
 from streamkde._core.summaries.sample import Sample
 
 # Short blocks make the walk within one cheap, and the walk over them is vectorised.
-BLOCK_LENGTH = 64
+BLOCK_LENGTH = cython.declare(cython.const[cython.int], 64)
+EMPTY = cython.declare(Ranked, ranked(Bins(0.0)))
 OUTLINE_POINTS = cython.declare(cython.Py_ssize_t, 512)
 
 
@@ -86,7 +87,7 @@ class SortedBuffer(Sample):
     atoms: Any
     blocks: list[list[Atom]]  # the list's own
     index: Matrix
-    flat: Bins | None
+    flat: Ranked | None
 
     _transient = "atoms blocks index"
 
@@ -101,11 +102,13 @@ class SortedBuffer(Sample):
         self.blocks = []
 
     def export(self, window: Any) -> State:
-        return self.flatten().export(None)
+        return self.flatten().as_bins().export(None)
 
     def restore(self, cells: State) -> None:
         require(cells["width"] == 0, "the width of the cells")
-        self.flatten().restore(cells)
+        bins: Bins = Bins(0.0)
+        bins.restore(cells)
+        self.replace(ranked(bins))
 
     def check(self) -> None:
         """Raise unless the list, its index and the flat copy agree. For tests."""
@@ -123,15 +126,18 @@ class SortedBuffer(Sample):
             missed: float = self.index[1, b] - _weight(block, 0, len(block))
             require(abs(missed) <= 1e-9 * heaviest, "a block's weight")
         if self.flat is not None:
-            require(self.flat.cells()[0].tolist() == values, "the flat copy")
+            require(self.flat.as_bins().cells()[0].tolist() == values, "the flat copy")
 
     @cython.cfunc
     def wipe(self) -> None:
-        self.flat = Bins(0.0)
-        self._reset_caches()
+        self.replace(EMPTY)
 
     @cython.cfunc
-    def flatten(self) -> Bins:
+    def replace(self, flat: Ranked) -> None:
+        self.flat, self.atoms, self.blocks = flat, None, []
+
+    @cython.cfunc
+    def flatten(self) -> Ranked:
         if self.flat is not None:
             return self.flat
         table: Matrix = np.empty((3, len(self.atoms)))
@@ -145,14 +151,14 @@ class SortedBuffer(Sample):
                 table[2, i] = atom.count
                 i += 1
         values, weights, counts = np.asarray(table)
-        self.flat = exact_bins(values, weights, counts)
+        self.flat = weighted(values, weights, counts)
         return self.flat
 
     @cython.cfunc
     def build_list(self) -> None:
         if self.atoms is not None:
             return
-        cells: Matrix = np.ascontiguousarray(self.flatten().cells())
+        cells: Matrix = np.ascontiguousarray(self.flatten().as_bins().cells())
         atoms = SortedList()
         atoms._reset(BLOCK_LENGTH)
         atoms.update(
@@ -216,6 +222,11 @@ class SortedBuffer(Sample):
                 atom.weight += weight
                 atom.count += 1
                 return
+            # The list's own `add` is Python, and is needed only to split a block or raise its top.
+            if i < len(block) < 2 * BLOCK_LENGTH:
+                block.insert(i, _atom(x, weight, 1))
+                self.atoms._len += 1
+                return
         self.atoms.add(_atom(x, weight, 1))
         if len(self.blocks) != blocks:
             self.follow_restructuring(b, blocks)
@@ -235,6 +246,9 @@ class SortedBuffer(Sample):
         if atom.count > 1:
             atom.count -= 1
             atom.weight = max(atom.weight - weight, 1e-17 * weight)
+        elif i < length - 1 and 2 * (length - 1) > BLOCK_LENGTH:
+            del block[i]
+            self.atoms._len -= 1
         else:
             self.atoms._delete(b, i)
             if len(self.blocks) != blocks or 2 * (length - 1) <= BLOCK_LENGTH:
@@ -252,21 +266,21 @@ class SortedBuffer(Sample):
             for i in range(n):
                 self.add(xs[i], 1.0)
         elif n > 0:
-            self.flatten().add_sorting(xs, n)
-            self._reset_caches()
+            self.replace(self.flatten().with_readings(xs, n))
         return n
 
     @cython.cfunc
     def absorb(self, other: Sample, factor: float) -> None:
         if isinstance(other, SortedBuffer):
-            other = cython.cast(SortedBuffer, other).flatten()
-        self.flatten().absorb(other, factor)
-        self._reset_caches()
+            other = cython.cast(SortedBuffer, other).flatten().as_bins()
+        bins: Bins = self.flatten().as_bins()
+        bins.absorb(other, factor)
+        self.replace(ranked(bins))
 
     @cython.cfunc
     def rescale(self, factor: float) -> None:
-        if self.flat is not None:
-            self.flat.rescale(factor)
+        self.build_list()
+        self.flat = None
         block: list[Atom]
         atom: Atom
         for block in self.blocks:
@@ -286,10 +300,8 @@ class SortedBuffer(Sample):
 
     @cython.cfunc
     def expect(self, queries: Index) -> None:
-        if self.flat is not None:
-            self.flat.expect(max(queries, 17))
-        elif queries > 16 + self.distinct() // 16:
-            self.flatten().expect(queries)
+        if self.flat is None and queries > 16 + self.distinct() // 16:
+            self.flatten()
 
     @cython.cfunc
     def nearest(self, x: float) -> float:
@@ -305,7 +317,6 @@ class SortedBuffer(Sample):
     @cython.cfunc
     def weight_between(self, low: float, high: float) -> float:
         if self.flat is not None:
-            self.expect(1)
             return self.flat.weight_between(low, high)
         first: Index = self.block_of(low)
         last: Index = self.block_of(high)
@@ -344,7 +355,6 @@ class SortedBuffer(Sample):
     @cython.cfunc
     def value_at(self, weight: float) -> float:
         if self.flat is not None:
-            self.expect(1)
             return self.flat.value_at(weight)
         weights: Pointer = self.indexed(1)
         last: Index = len(self.blocks) - 1
@@ -362,10 +372,6 @@ class SortedBuffer(Sample):
             if weight <= 0.0:
                 return _value(block, i)
         return self.index[0, b]
-
-    @cython.cfunc
-    def summed_bins(self) -> Any:
-        return None if self.flat is None else self.flat.summed_bins()
 
     @cython.cfunc
     def weights_below(self, xs: Pointer, n: Index) -> None:
@@ -392,26 +398,34 @@ class SortedBuffer(Sample):
         # Evenly spaced quantiles, so that no update waits for a pass over a large buffer.
         points: Points = Points(OUTLINE_POINTS, unit, 0.0)
         slice_weight: float = self.weight_between(-INFINITY, INFINITY) / OUTLINE_POINTS
-        marks = [self.value_at((k + 0.499) * slice_weight) for k in range(OUTLINE_POINTS)]
-        for x, slices in collections.Counter(marks).items():
-            weight: float = slices * slice_weight
-            points.append(x, weight, weight - weight / self.count_of(x))
+        marks = cython.declare(cython.double[512])
+        k: Index
+        for k in range(OUTLINE_POINTS):
+            marks[k] = (k + 0.499) * slice_weight
+        self.values_at(marks, OUTLINE_POINTS)
+        weight: float = 0.0
+        for k in range(OUTLINE_POINTS):
+            weight += slice_weight
+            if k == OUTLINE_POINTS - 1 or marks[k + 1] != marks[k]:
+                points.append(marks[k], weight, weight - weight / self.count_of(marks[k]))
+                weight = 0.0
         return points
 
     @cython.cfunc
     def count_of(self, x: float) -> float:
         """How many readings have a value that is held."""
         if self.flat is not None:
-            return self.flat.table[4, self.flat.find(x)]
+            return self.flat.count_of(x)
         block: list[Atom] = self.blocks[self.block_of(x)]
         atom: Atom = block[_place(block, x)]
         return atom.count
 
     @cython.cfunc
     def radius_holding(self, x: float, weight: float) -> float:
-        """As for `Bins`. The list has no running sums to search, so it is walked outwards."""
+        """As `Ranked.radii_holding`. The list has no running sums, so it is walked outwards."""
         if self.flat is not None:
-            return self.flat.radius_holding(x, weight)
+            self.flat.radii_holding(cython.address(x), 1, weight)
+            return x
         last: Index = len(self.blocks) - 1
         # Not yet taken: left[:i] with the blocks before, and right[j:] with those after.
         left_block: Index = self.block_of(x)
