@@ -106,6 +106,11 @@ class NormalEstimate(Estimate):
         return True
 
     @cython.cfunc
+    def count_faded(self, n: Index) -> None:
+        self.count += n
+        self.moments.count += n
+
+    @cython.cfunc
     def learn_gained(self, xs: Pointer, gains: Pointer, n: Index) -> None:
         self.per_sigma, self.largest_step, self.calm_count = 0.0, 0.0, 0
         self.moments.add_weighted(xs, gains, n)

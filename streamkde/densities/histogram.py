@@ -10,7 +10,7 @@ from cython.cimports.libc.math import INFINITY, NAN, fabs, floor
 from cython.cimports.libc.string import memcpy
 from river.proba.base import ContinuousDistribution
 
-from streamkde._core.base.c_types import Bits, Flag, Index, Pointer, Vector
+from streamkde._core.base.c_types import Bits, Flag, Index, Matrix, Pointer, Vector
 from streamkde._core.base.exported import (
     State,
     require,
@@ -178,13 +178,22 @@ class HistogramEstimate(SampledEstimate):
     @cython.cfunc
     def build_view(self, bins: Bins) -> Bins:
         view: Bins = Bins(0.0)
-        view.assign(bins.cells(), 0.0)
+        n: Index = bins.cells().shape[1]
+        cells: Matrix = bins.table
+        table: Matrix = np.zeros((5, n + 10))
+        size: Index = 0
+        last: float = NAN
+        width: float = self.width
+        weight: float = 0.0
+        count: float = 0.0
         i: Index
-        for i in range(view.size):
-            view.table[0, i] = self.viewed(view.table[0, i])
-            view.table[1, i] = 0.0
-        view.set_width(1.0)
-        view.fuse(0.0)
+        for i in range(n):
+            bin_number: float = _floor(cells[0, i] / width)
+            if bin_number != last:
+                size, last, weight, count = size + 1, bin_number, 0.0, 0.0
+            weight, count = weight + cells[2, i], count + cells[4, i]
+            table[0, size - 1], table[2, size - 1], table[4, size - 1] = last, weight, count
+        view.assign(np.asarray(table)[:, :size], 1.0)
         return view
 
     @cython.cfunc

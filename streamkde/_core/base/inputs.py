@@ -8,12 +8,13 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import NAN, fabs, isinf
+from cython.cimports.libc.math import INFINITY, NAN, fabs, isinf
 
-from streamkde._core.base.c_types import Flag, Index, Input
+from streamkde._core.base.c_types import Flag
 
 # Up to here the difference of two readings is finite.
 LARGEST_READING = cython.declare(cython.double, 1e307)
+ndarray, vdot = np.ndarray, np.vdot
 DOUBLE = np.dtype(np.float64)
 # Squares of weights, times the gain of a half-life, must stay within a double.
 LARGEST_WEIGHT = cython.declare(cython.double, 1e60)
@@ -91,36 +92,39 @@ def for_reading(array: Any) -> Any:
 
 
 @cython.cfunc
-def _is_short_and_clean(values: Any) -> Flag:
-    """For a few readings, NumPy's calls would cost far more than this loop."""
-    if type(values) is not np.ndarray or values.dtype is not DOUBLE or values.ndim != 1:
+def _is_plain(values: Any) -> Flag:
+    if type(values) is not ndarray or values.dtype is not DOUBLE or values.ndim != 1:
         return False
-    if len(values) > 1000 or not (values.flags.c_contiguous and values.flags.aligned):
-        return False
-    readings: Input = values
-    i: Index
-    for i in range(readings.shape[0]):  # noqa: SIM110
-        if not fabs(readings[i]) <= LARGEST_READING:
-            return False
-    return True
+    flags = values.flags
+    return bool(flags.c_contiguous and flags.aligned)
+
+
+@cython.cfunc
+def measured_readings(values: Any, role: Any) -> tuple[Any, float]:
+    """One-dimensional readings with NaN for the missing ones, and the sum of their squares.
+
+    If that is finite, one quick pass has ruled out NaN, infinity and huge values.
+    """
+    array = values
+    if not _is_plain(values):
+        if type(values) is not ndarray and isinstance(values, Mapping):
+            raise TypeError(f"{role} must be a sequence of numbers, not a mapping")
+        array = number_array(values, role)
+        if array.ndim != 1 and array.shape[1:] != (1,):
+            raise ValueError(f"{role} must come in one dimension, not in shape {array.shape}")
+        array = for_reading(array)
+    squares: float = vdot(array, array)
+    if squares < INFINITY:
+        return array, squares
+    finite = np.isfinite(array)
+    reading(float(np.abs(array[finite]).max(initial=0.0)), role)
+    return np.where(finite, array, NAN), INFINITY if finite.all() else NAN
 
 
 def reading_array(values: Any, role: str) -> tuple[Any, bool]:
-    """One-dimensional readings with NaN for the missing ones, and whether none is missing."""
-    if _is_short_and_clean(values):
-        return values, True
-    if type(values) is not np.ndarray and isinstance(values, Mapping):
-        raise TypeError(f"{role} must be a sequence of numbers, not a mapping")
-    array = number_array(values, role)
-    if array.ndim != 1 and array.shape[1:] != (1,):
-        raise ValueError(f"{role} must come in one dimension, not in shape {array.shape}")
-    array = for_reading(array)
-    # A finite sum of squares rules out NaN, infinity and huge values in one quick pass.
-    if cython.cast(cython.double, np.vdot(array, array)) < 1e308:
-        return array, True
-    finite = np.isfinite(array)
-    reading(float(np.abs(array[finite]).max(initial=0.0)), role)
-    return np.where(finite, array, NAN), bool(finite.all())
+    """The same readings, and whether none is missing."""
+    array, squares = measured_readings(values, role)
+    return array, squares == squares
 
 
 def per_reading(array: Any, n: int, role: str) -> Any:

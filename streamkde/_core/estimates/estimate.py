@@ -118,8 +118,7 @@ class Estimate(Summary):
     @cython.cfunc
     def mode(self) -> float:
         modes = self.modes()
-        self.ready(len(modes))
-        return modes[np.argmax([self.pdf(x) for x in modes])] if modes else NAN
+        return modes[np.argmax(self.heights(modes))] if modes else NAN
 
     # The same for up to 256 at once, each answer in the place of its question.
 
@@ -179,8 +178,13 @@ class Estimate(Summary):
 
     @cython.cfunc
     def takes_gains(self) -> Flag:
-        """Whether it has `learn_gained`."""
+        """Whether it has `count_faded` and `learn_gained`."""
         return False
+
+    @cython.cfunc
+    def count_faded(self, n: Index) -> None:
+        """Count readings that have faded too far to change anything else."""
+        raise NotImplementedError
 
     @cython.cfunc
     def learn_gained(self, xs: Pointer, gains: Pointer, n: Index) -> None:
@@ -227,6 +231,18 @@ class Estimate(Summary):
             last_step = fabs(step)
         return high
 
+    @cython.ccall
+    def heights(self, places: Any) -> Any:
+        """The density at each of an array of finite places."""
+        heights = np.array(places, np.float64)
+        xs: Vector = heights
+        self.ready(xs.shape[0])
+        start: Index
+        for start in range(0, xs.shape[0], 256):
+            self.pdf_many(cython.address(xs[start]), min(256, xs.shape[0] - start))
+            PyErr_CheckSignals()
+        return heights
+
     @cython.cfunc
     def local_maxima(self, places: Any, tolerance: float) -> list[float]:
         """The middle of each run of ascending places that stands above both its sides.
@@ -234,7 +250,7 @@ class Estimate(Summary):
         A rise or fall counts once it passes `tolerance`, as a share of the height.
         """
         xs: Vector = np.ascontiguousarray(places, np.float64)
-        self.ready(xs.shape[0])
+        heights: Vector = self.heights(xs)
         found: list[float] = []
         rising: Flag = True
         level: float = 0.0
@@ -242,8 +258,7 @@ class Estimate(Summary):
         last: Index = 0
         i: Index
         for i in range(xs.shape[0] + 1):
-            PyErr_CheckSignals()
-            height: float = self.pdf(xs[i]) if i < xs.shape[0] else 0.0
+            height: float = heights[i] if i < xs.shape[0] else 0.0
             if height > level * (1.0 + tolerance):
                 rising, level, first, last = True, height, i, i
             elif height < level * (1.0 - tolerance):

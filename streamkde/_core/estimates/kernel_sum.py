@@ -10,7 +10,7 @@ from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import INFINITY, M_PI, exp, fabs, floor, ilogb, log, log1p, sqrt
 from cython.cimports.libc.string import memcpy
 
-from streamkde._core.base.c_types import Flag, Index, Pointer
+from streamkde._core.base.c_types import Flag, Index, Pointer, Vector
 from streamkde._core.base.exported import (
     State,
     export_fields,
@@ -19,7 +19,7 @@ from streamkde._core.base.exported import (
 )
 from streamkde._core.base.inputs import rounding_slack
 from streamkde._core.base.random_numbers import RandomNumbers
-from streamkde._core.base.vectors import Scratch, dot, just_above
+from streamkde._core.base.vectors import Scratch, dot, just_above, widened
 from streamkde._core.estimates.sampled import SampledEstimate
 from streamkde._core.estimates.series import middle_near, new_owner, sum_by_series
 from streamkde._core.maths.kernels import Kernel, Normal
@@ -390,7 +390,14 @@ class KernelSum(SampledEstimate):
         if q == 0.0 or q == 1.0:
             return high if q else low
         guess: float = sample.value_at(q * self.total)
-        return self.invert_cdf(q, guess, low, high, self.bandwidth)
+        x: float = self.invert_cdf(q, guess, low, high, self.bandwidth)
+        series: float = self.series
+        if series and self.pdf(x) * self.bandwidth < 1e-4:
+            # Where the cdf is flat its last digits decide, and a series has others.
+            self.series = 0.0
+            x = self.invert_cdf(q, guess, low, high, self.bandwidth)
+            self.series = series
+        return x
 
     @cython.cfunc
     def draw(self, rng: RandomNumbers) -> float:
@@ -423,14 +430,29 @@ class KernelSum(SampledEstimate):
         values = self.sample().points(self.unit()).values()
         if self.circular:
             values = np.concatenate([values - self.high, values, values + self.high])
-        with np.errstate(all="ignore"):
-            nodes = np.where(np.abs(values) < 1e15 * step, np.round(values / step) * step, values)
-            steps = np.arange(-bandwidths * GRID_STEPS - 2, bandwidths * GRID_STEPS + 3) * step
-            places = np.unique(np.unique(nodes)[:, None] + steps)
-        places = places[np.diff(places, prepend=-INFINITY) > step / 2]
-        if self.circular:
-            return places[(places >= 0) & (places < self.high)]
-        return np.unique(np.clip(places, self.low, self.high))
+        ascending: Vector = np.ascontiguousarray(values)
+        places: Vector = np.empty(1024)
+        n: Index = 0
+        last: float = -INFINITY
+        reach: Index = bandwidths * GRID_STEPS + 2
+        i: Index
+        for i in range(ascending.shape[0]):
+            x: float = ascending[i]
+            node: float = floor(x / step + 0.5) * step if fabs(x) < 1e15 * step else x
+            k: Index = cython.cast(cython.Py_ssize_t, max(min((last - node) / step, reach), -reach))
+            while k <= reach:
+                x, k = node + k * step, k + 1
+                if not x - last > 0.5 * step:
+                    continue
+                last = x
+                if self.circular and not 0.0 <= x < self.high:
+                    continue
+                x = min(max(x, self.low), self.high)
+                if n == places.shape[0]:
+                    places = widened(places, 2 * n)
+                places[n] = x
+                n += n == 0 or x > places[n - 1]
+        return np.asarray(places)[:n]
 
     @cython.cfunc
     def modes(self) -> list[float]:

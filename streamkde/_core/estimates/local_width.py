@@ -449,9 +449,14 @@ class LocalWidth(SingleWidth):
         layout: KernelLayout | None = self.layout
         if layout is None:
             return SingleWidth.landmarks(self)
-        ys = self.smooth(layout).places_within(2).tolist()
-        places = np.clip([layout.warp.source(y) for y in ys], self.lowest, self.highest)
+        places = self.smooth(layout).places_within(2)
+        ys: Vector = places
+        if ys.shape[0]:
+            layout.warp.sources_of(cython.address(ys[0]), ys.shape[0])
+        places = np.minimum(np.maximum(places, self.lowest), self.highest)
         masses = np.asarray(layout.masses)[0]
+        if not len(masses):
+            return np.unique(places)
         beside = np.concatenate([np.nextafter(masses, INFINITY), np.nextafter(masses, -INFINITY)])
         beside = beside[(beside > self.lowest) & (beside < self.highest)]
         return np.unique(np.concatenate([places, masses, beside]))

@@ -20,8 +20,8 @@ from streamkde._core.base.sorting import sorted_copy
 from streamkde._core.base.vectors import just_above
 from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.summaries.base import Schedule, Summary
-from streamkde._core.summaries.bins import Bins, exact_bins
-from streamkde._core.summaries.filling import fill
+from streamkde._core.summaries.bins import Bins
+from streamkde._core.summaries.filling import DenseCells, dense_cells
 from streamkde._core.summaries.moments import Moments, export_moments, restore_moments
 from streamkde._core.summaries.regrid import coarsen, grid_width, split, thin
 from streamkde._core.summaries.sample import Sample
@@ -56,8 +56,9 @@ class SampledEstimate(Estimate):
     heaviest_share: float
     view: Bins | None
     view_width: float  # 0 where queries read the store
+    dense: DenseCells | None  # only during a batch
 
-    _transient = "bins view"
+    _transient = "bins view dense"
 
     @cython.cfunc
     def hold(self, store: Sample, interval: float) -> None:
@@ -135,10 +136,13 @@ class SampledEstimate(Estimate):
 
     @cython.cfunc
     def add_many(self, xs: Pointer, n: Index) -> Index:
-        done: Index = self.store_many(xs, n)
-        while done < n and not self.is_crowded():
-            done += self.store_many(xs + done, n - done)
-        self.moments.add_many(xs, done)
+        done: Index = 0
+        while done < n and not (done and self.is_crowded()):
+            # The moments follow while the readings are still in the processor's cache.
+            most: Index = n - done if self.bins is None else min(n - done, 500_000)
+            step: Index = self.store_many(xs + done, most)
+            self.moments.add_many(xs + done, step)
+            done += step
         return done
 
     @cython.cfunc
@@ -146,21 +150,41 @@ class SampledEstimate(Estimate):
         self.view = None
         limit: Index = self.limit if self.limit else 1 << 62
         bins: Bins | None = self.bins
-        done: Index = 0 if bins is None else fill(bins, xs, n, limit)
+        if bins is not None and self.dense is None:
+            self.dense = dense_cells(bins, xs, n)
+        dense: DenseCells | None = self.dense
+        done: Index = 0 if dense is None else dense.take(xs, n, limit)
+        if dense is not None and (not done or dense.is_spent(limit)):
+            self.pour()
         if bins is not None and bins.width == 0.0 and 2 * bins.distinct() >= self.moments.count:
             # Values seldom repeat, and a sort opens their cells fastest.
             done = min(n, limit + 1 - bins.distinct())
             done = done if done > 64 + bins.size // 8 else 0
             if done:
-                bins.absorb(exact_bins(sorted_copy(xs, done), None, None), 1.0)
+                bins.add_ascending(sorted_copy(xs, done))
         done = done if done else self.store.add_many(xs, n, limit)
         if self.is_crowded():
             self.hurry()
         return done
 
     @cython.cfunc
+    @cython.final
+    def pour(self) -> None:
+        dense, self.dense = self.dense, None
+        if dense is not None:
+            cython.cast(DenseCells, dense).pour()
+
+    @cython.cfunc
     def learn_many(self, xs: Pointer, n: Index) -> None:
-        """Readings go in by long stretches, past the refreshes that would leave no trace."""
+        try:
+            done: Index = self.learn_by_stretches(xs, n)
+            Estimate.learn_many(self, xs + done, n - done)
+        finally:
+            self.pour()
+
+    @cython.cfunc
+    def learn_by_stretches(self, xs: Pointer, n: Index) -> Index:
+        """Up to the batch's last refresh, and past those that would leave no trace."""
         schedule: Schedule | None = self.schedule
         done: Index = 0
         while schedule is not None and self.is_growing() and done < n:
@@ -178,7 +202,7 @@ class SampledEstimate(Estimate):
             )
             self.settle(max(due, 1.0) <= n - done)
             PyErr_CheckSignals()
-        Estimate.learn_many(self, xs + done, n - done)
+        return done
 
     @cython.cfunc
     def add_to_a_refresh(self, schedule: Schedule, xs: Pointer, n: Index) -> Index:
@@ -276,19 +300,29 @@ class SampledEstimate(Estimate):
         regridding: Flag = not self.is_growing() or not self.limit or self.is_crowded()
         if bins is not None and not regridding and self.is_time_to_look():
             self.look_at = self.next_look()
-            gathering: Flag = bins.heaviest() > 1.3 * self.heaviest_share * self.total
-            regridding = gathering or self.count >= self.regrid_at
+            regridding = self.count >= self.regrid_at or self.is_gathering(bins)
         if bins is not None and regridding and self.keeps_each_value(bins):
             self.set_limit(bins)
             regridding = False
         if superseded and not regridding:
             return
+        self.pour()
         self.choose()
         if regridding and bins is not None and self.is_growing():
             self.regrid_growing(bins)
         elif regridding:
             self.tidy()
         self.suit_cells()
+
+    @cython.cfunc
+    @cython.final
+    def is_gathering(self, bins: Bins) -> Flag:
+        most: float = 1.3 * self.heaviest_share * self.total
+        dense: DenseCells | None = self.dense
+        if dense is not None and bins.heaviest() + dense.most_added() <= most:
+            return False
+        self.pour()
+        return bins.heaviest() > most
 
     @cython.cfunc
     def next_look(self) -> Index:

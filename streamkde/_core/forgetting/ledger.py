@@ -35,6 +35,11 @@ class Ledger(Stateful):
         return slot - self.entries.shape[0] if slot >= self.entries.shape[0] else slot
 
     @cython.cfunc
+    def reserve(self, capacity: Index) -> None:
+        if capacity > 2 * self.entries.shape[0]:
+            self.assign(self.ordered(), capacity)
+
+    @cython.cfunc
     def push(self, t: float, x: float, w: float, g: float) -> None:
         if self.size == self.entries.shape[0]:
             capacity: Index = self.size + self.size // 2 + 4

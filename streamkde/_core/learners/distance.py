@@ -13,7 +13,8 @@ from streamkde._core.learners.description import is_a, offers, public_class
 
 KINDS = ("hellinger", "ks", "l1", "wasserstein")
 # Closer together towards the ends, where a quantile moves fastest.
-LEVELS = np.sin(np.linspace(0, np.pi / 2, 1002)[1:-1]) ** 2
+LEVELS = np.r_[1e-12, np.sin(np.linspace(0, np.pi / 2, 1002)[1:-1]) ** 2, 1 - 1e-12]
+TAILS = np.r_[1e-12, 1e-8, 1e-6, 1e-4, 1 - 1e-4, 1 - 1e-6, 1 - 1e-8, 1 - 1e-12]
 MOST_LANDMARKS = 20_000
 DRAWS = 4000
 
@@ -71,7 +72,11 @@ def _places(a: Any, b: Any) -> Any:
     smooth = [one for one in (a, b) if offers(one, "hdr")]
     marks = [one._chosen().landmarks() for one in smooth]
     marks = [found[:: len(found) // MOST_LANDMARKS + 1] for found in marks]
-    quantiles = [one.quantile(np.r_[1e-12, LEVELS, 1 - 1e-12]) for one in smooth]
+    # A kernel estimate's many landmarks are close enough already, but for its far tails.
+    quantiles = [
+        one.quantile(TAILS if hasattr(one, "point_masses") and len(found) > 500 else LEVELS)
+        for one, found in zip(smooth, marks, strict=True)
+    ]
     ends = [0.0, a._estimate.period()] if a._estimate.period() else []
     return np.unique(
         np.concatenate([steps, np.nextafter(steps, -np.inf), *marks, *quantiles, ends])
@@ -79,6 +84,9 @@ def _places(a: Any, b: Any) -> Any:
 
 
 def _between_cdfs(a: Any, b: Any, kind: str) -> float:
+    if not (offers(a, "hdr") or offers(b, "hdr")):
+        largest, area = a._chosen().store.gaps_from(b._chosen().store)
+        return float(largest if kind == "ks" else area)
     places = _places(a, b)
     gaps = a.cdf(places) - b.cdf(places)
     if kind == "ks":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 import cython
 import numpy as np
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.libc.math import INFINITY, NAN, ceil, exp2, fabs
+from cython.cimports.libc.math import INFINITY, NAN, ceil, exp2, fabs, log2
 
 from streamkde._core.base.c_types import Flag, Index, Input, Pointer, Vector
 from streamkde._core.base.hints import (
@@ -22,22 +22,25 @@ from streamkde._core.base.hints import (
 )
 from streamkde._core.base.inputs import (
     draw_count,
+    measured_readings,
     number,
     number_array,
     reading,
-    reading_array,
     weight,
     weight_array,
 )
 from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.base.vectors import all_within, start_of
 from streamkde._core.estimates.estimate import Estimate
+from streamkde._core.forgetting.ledger import Ledger
 from streamkde._core.forgetting.memory import Memory
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import offers
 from streamkde._core.learners.learner import Learner
-from streamkde._core.learners.shape import find_peaks, highest_region
+from streamkde._core.learners.peaks import find_peaks
+from streamkde._core.learners.region import highest_region
 from streamkde._core.summaries.base import Summary
+from streamkde._core.summaries.moments import Moments
 
 ndarray = np.ndarray
 DOUBLE = np.dtype(np.float64)
@@ -94,6 +97,30 @@ def _answer_block(estimate: Estimate, query: Index, xs: Pointer, n: Index) -> No
         estimate.quantile_many(xs, n)
 
 
+@cython.cfunc
+def _begin(estimate: Estimate, queries: Index) -> None:
+    if estimate.count:
+        estimate.ready(queries)
+        estimate.share_work(queries > 2)
+
+
+@cython.final
+@cython.cclass
+class Sharing:
+    """For `with`: the many queries inside share their work."""
+
+    estimate: Estimate
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.estimate = estimate
+
+    def __enter__(self) -> None:
+        _begin(self.estimate, BLOCK)
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        self.estimate.share_work(False)
+
+
 @cython.cclass
 class Univariate(Learner):
     _estimate: Estimate
@@ -106,8 +133,7 @@ class Univariate(Learner):
     def _start(self, estimate: Estimate, window: Any, half_life: Any, seed: Any) -> None:
         self._estimate = estimate
         self._remember(window, half_life)
-        for name, value in (("window", window), ("half_life", half_life), ("seed", seed)):
-            setattr(self, name, value)
+        self.__dict__.update({"window": window, "half_life": half_life, "seed": seed})
 
     @cython.cfunc
     def _summary(self) -> Summary:
@@ -149,7 +175,7 @@ class Univariate(Learner):
         """
         estimate: Estimate = self._estimate
         memory: Memory = self._memory
-        values, complete = reading_array(xs, "a reading")
+        values, squares = measured_readings(xs, "a reading")
         weights = weight_array(w, len(values))
         times = self._times(t, ~np.isnan(values)) if memory.timed else None
         if estimate.restricted:
@@ -157,7 +183,7 @@ class Univariate(Learner):
         if weights is not None or times is not None:
             self._record_each(values, weights, times)
             return
-        if not complete:
+        if not squares < INFINITY:
             memory.n_missing += len(values)
             values = values[~np.isnan(values)]
             memory.n_missing -= len(values)
@@ -167,7 +193,7 @@ class Univariate(Learner):
             and not memory.timed
             and estimate.takes_gains()
         ):
-            self._record_fading(values)
+            self._record_fading(self._skip_faded(values, squares))
             return
         if memory.forgets or memory.recent is not None:
             self._record_each(self._skip_outlived(values), None, None)
@@ -175,6 +201,26 @@ class Univariate(Learner):
         batch: Input = values
         if batch.shape[0]:
             estimate.learn_many(start_of(batch, 0, batch.shape[0]), batch.shape[0])
+
+    @cython.cfunc
+    def _skip_faded(self, values: Any, squares: float) -> Any:
+        """Pass over the start of a long batch, as far as it weighs less than the end's rounding."""
+        memory: Memory = self._memory
+        n: Index = len(values)
+        if not (n > 64.0 * memory.half_life + 64.0 and squares < INFINITY):
+            return values
+        last: Index = cython.cast(cython.Py_ssize_t, min(max(memory.half_life, 2.0), 256.0))
+        end: Moments = Moments()
+        end.add_many(start_of(values, n - last, last), last)
+        # What the start could add to the squares about the mean, over what the end has.
+        ratio: float = 4.0 * (squares + n * end.mean * end.mean) / end.squares_in(1.0)
+        kept: float = (54.0 + log2(max(ratio, n))) * memory.half_life + last
+        if not (kept < n and squares > 1e-200):
+            return values
+        skipped: Index = n - cython.cast(cython.Py_ssize_t, kept)
+        memory.tick(self._estimate, skipped)
+        self._estimate.count_faded(skipped)
+        return values[skipped:]
 
     @cython.cfunc
     def _record_fading(self, values: Input) -> None:
@@ -214,6 +260,8 @@ class Univariate(Learner):
         window: Index = self._memory.most
         if not window or self._memory.half_life or not estimate.is_order_free():
             return values
+        if estimate.schedule is None:
+            return values[max(len(values) - window, 0) :]
         if len(values) // 6 < window:
             return values
         self._record_each(values[: 2 * window], None, None)
@@ -221,7 +269,7 @@ class Univariate(Learner):
         if estimate.total != window:
             return values
         # Whole turns of the schedule, so that the last refresh falls where it would have.
-        interval: float = 0.0 if estimate.schedule is None else estimate.schedule.interval
+        interval: float = estimate.schedule.interval
         turn: Index = max(cython.cast(cython.Py_ssize_t, ceil(window * interval)), 1)
         return values[(len(values) - window - 2 * turn) // turn * turn :]
 
@@ -230,6 +278,9 @@ class Univariate(Learner):
         values: Input = array
         weights: Input = array if weight_values is None else weight_values
         times: Input = array if time_values is None else time_values
+        ledger: Ledger | None = self._memory.ledger
+        if ledger is not None:
+            ledger.reserve(min(ledger.size + values.shape[0], ledger.most))
         i: Index
         for i in range(values.shape[0]):
             self._record(
@@ -263,10 +314,8 @@ class Univariate(Learner):
         xs: Vector = answers if answers.ndim == 1 else answers.ravel()
         estimate: Estimate = self._estimate
         n: Index = xs.shape[0]
-        if estimate.count:
-            estimate.ready(n)
-            estimate.share_work(n > 2)
         start: Index
+        _begin(estimate, n)
         try:
             for start in range(0, n, BLOCK):
                 _answer_block(estimate, query, cython.address(xs[start]), min(BLOCK, n - start))
@@ -357,14 +406,14 @@ class Univariate(Learner):
 
     def modes(self) -> list[float]:
         """Where the density has its local maxima, in ascending order."""
-        if self._estimate.count == 0:
-            return []
-        self._estimate.ready(1)
-        return self._estimate.modes()
+        with Sharing(self._estimate):
+            return self._estimate.modes() if self._estimate.count else []
 
     def peaks(self) -> list[float]:
         """The modes that stand above sampling noise, in ascending order."""
-        return find_peaks(self, self._chosen())
+        with Sharing(self._estimate):
+            modes = self._estimate.modes() if self._estimate.count else []
+            return find_peaks(self, self._estimate, modes)
 
     def hdr(self, mass: Number) -> list[tuple[float, float]]:
         """The shortest region that holds the share `mass`, such as 0.95, as a list of intervals."""
@@ -372,7 +421,8 @@ class Univariate(Learner):
             raise ValueError(f"mass must be between 0 and 1, such as 0.95, not {mass!r}")
         if not offers(self, "hdr"):
             raise NotImplementedError("hdr needs a density whose integral is 1, such as a KDE")
-        return highest_region(self, self._chosen(), float(mass)) if self._estimate.count else []
+        with Sharing(self._estimate):
+            return highest_region(self._estimate, float(mass)) if self._estimate.count else []
 
     @property
     def mean(self) -> float:
@@ -387,7 +437,5 @@ class Univariate(Learner):
     @property
     def mode(self) -> float:
         """Where the density is highest. It is NaN while nothing is remembered."""
-        if self._estimate.count == 0:
-            return NAN
-        self._estimate.ready(1)
-        return self._estimate.mode()
+        with Sharing(self._estimate):
+            return self._estimate.mode() if self._estimate.count else NAN

@@ -154,36 +154,33 @@ class LocalWidths:
 
     @cython.cfunc
     @cython.inline
-    def rank_at(self, x: float, near: Index) -> float:
-        """The readings below x, by a search outwards from a knot."""
+    def rank_at(self, x: float, near: Pointer) -> float:
+        """The readings below x, by a walk from the knot `near`, which is left where that ends."""
         places: Pointer = self.row(PLACE)
         ranks: Pointer = self.row(RANK)
         if not places[0] < x < places[self.size - 1]:
             return ranks[0] if x <= places[0] else ranks[self.size - 1]
-        low: Index = min(max(near, 0), self.size - 2)
-        high: Index = low + 1
-        stride: Index = 1
+        low: Index = min(max(cython.cast(cython.Py_ssize_t, near[0]), 0), self.size - 2)
         while places[low] >= x:
-            low, high, stride = max(low - stride, 0), low, 2 * stride
-        while places[high] < x:
-            low, high, stride = high, min(high + stride, self.size - 1), 2 * stride
-        while high - low > 1:
-            middle: Index = (low + high) >> 1
-            if places[middle] < x:
-                low = middle
-            else:
-                high = middle
-        inside: float = (x - places[low]) / (places[high] - places[low])
-        return ranks[low] + inside * (ranks[high] - ranks[low])
+            low -= 1
+        while places[low + 1] < x:
+            low += 1
+        near[0] = low
+        inside: float = (x - places[low]) / (places[low + 1] - places[low])
+        return ranks[low] + inside * (ranks[low + 1] - ranks[low])
 
     @cython.cfunc
-    def bend(self, start: Index, span: Index, variance: Pointer) -> float:
-        """The second difference of the counts in the box between two knots and those beside it."""
+    @cython.inline
+    def bend(self, start: Index, span: Index, near: Pointer, variance: Pointer) -> float:
+        """The second difference of the counts in the box between two knots and those beside it.
+
+        `near` has two knots near the outer ends.
+        """
         left: float = self.table[PLACE, start]
         right: float = self.table[PLACE, start + span]
         inner: float = self.table[RANK, start + span] - self.table[RANK, start]
-        outer: float = self.rank_at(right + (right - left), start + 2 * span)
-        outer -= self.rank_at(left - (right - left), start - span) + inner
+        outer: float = self.rank_at(right + (right - left), near + 1)
+        outer -= self.rank_at(left - (right - left), near) + inner
         variance[0] = outer + 4.0 * inner
         return outer - 2.0 * inner
 
@@ -191,6 +188,7 @@ class LocalWidths:
     def measure_crowding(self, readings_a_value: float) -> float:
         """Readings that were held or logged again bend the counts everywhere, at every size."""
         least: float = INFINITY
+        near = cython.declare(cython.double[2])
         knots: Index = self.stop - self.first
         span: Index = 1
         while knots >= 32 * span:
@@ -199,9 +197,9 @@ class LocalWidths:
                 i: Index
                 for i in range(scores.shape[0]):
                     variance: float = 0.0
-                    bend: float = self.bend(
-                        self.first + knots // 4 + i * span, span, cython.address(variance)
-                    )
+                    start: Index = self.first + knots // 4 + i * span
+                    near[0], near[1] = start - span, start + 2 * span
+                    bend: float = self.bend(start, span, near, cython.address(variance))
                     scores[i] = bend * bend / variance
                 ascending = np.asarray(scores)
                 ascending.sort()
@@ -216,6 +214,7 @@ class LocalWidths:
         widths: Pointer = self.row(WIDTH)
         places: Pointer = self.row(PLACE)
         ranks: Pointer = self.row(RANK)
+        near = cython.declare(cython.double[2])
         j: Index
         for j in range(self.size):
             widths[j] = widest
@@ -227,9 +226,11 @@ class LocalWidths:
             # The widest boxes need no proof: without one, the readings are taken as one hump.
             coarsest: Flag = 3 * span > knots
             doubt: float = 0.0 if coarsest else DOUBT + DOUBT_PER_LOG * log(knots / (3.0 * span))
+            near[0] = near[1] = max(self.first - span, 0)
             for start in range(max(self.first - span, 0), min(self.stop, self.size - span), stride):
                 variance: float = 0.0
-                bend: float = self.bend(start, span, cython.address(variance))
+                bend: float = self.bend(start, span, near, cython.address(variance))
+                near[0], near[1] = near[0] + stride, near[1] + stride
                 inner: float = ranks[start + span] - ranks[start]
                 lumps: float = self.table[GRAIN, start] + self.table[GRAIN, start + span]
                 proven: float = bend * bend - doubt * (variance * self.crowding + 4.0 * lumps)
@@ -394,7 +395,7 @@ def _smoothed(nodes: Any) -> Any:
     """Blur the logarithms of the widths over as many nodes as the last line says.
 
     Where readings are many, a kink would show in the density.
-    ."""
+    """
     table: Matrix = np.array(nodes, order="C")
     n: Index = table.shape[1]
     logs: Pointer = cython.address(table[1, 0])

@@ -169,7 +169,7 @@ class Bins(Sample):
     def width_at(self, x: float) -> float:
         if self.zones is None or self.plain_low <= x < self.plain_high:
             return self.width
-        return self.zones.width(self.zones.find(x))
+        return self.zones.width_at(x)
 
     @cython.cfunc
     @cython.inline
@@ -272,6 +272,35 @@ class Bins(Sample):
                 if self.exceeds(limit):
                     break
         return done
+
+    @cython.cfunc
+    def add_ascending(self, batch: Vector) -> None:
+        """Add readings of weight 1 to bins of width 0."""
+        size: Index = self.cells().shape[1]
+        n: Index = batch.shape[0]
+        stride: Index = size + n + 10
+        table: Matrix = np.zeros((5, stride))
+        new: Pointer = cython.address(table[0, 0])
+        old: Pointer = self.row(ANCHOR)
+        size = min(size, self.size)
+        kept: Index = 0
+        j: Index = 0
+        i: Index
+        row: Index
+        for i in range(n + 1):
+            x: float = batch[i] if i < n else INFINITY
+            while j < size and old[j] <= x:
+                for row in range(5):
+                    new[row * stride + kept] = old[row * self.table.shape[1] + j]
+                kept, j = kept + 1, j + 1
+            if i < n and kept and new[kept - 1] == x:
+                _deposit(new + (kept - 1), stride, x, 1.0)
+            elif i < n:
+                new[kept] = x
+                new[WEIGHT * stride + kept] = new[COUNT * stride + kept] = 1.0
+                kept += 1
+        self.table, self.size = table, kept
+        self.changed()
 
     @cython.cfunc
     def exceeds(self, limit: Index) -> Flag:
@@ -412,18 +441,20 @@ class Bins(Sample):
     @cython.cfunc
     def assign(self, cells: Any, width: float) -> None:
         """Hold a copy of these cells, which ascend, on a grid of this width."""
-        self.table = widened(cells, cells.shape[1] + 10)
-        self.size = cells.shape[1]
-        self.waiting = 0
+        self.hold(cells)
         self.set_width(width)
         self.fuse(0.0)
 
     @cython.cfunc
     def assign_zoned(self, cells: Any, zones: Zones, middle: float) -> None:
-        self.table = widened(cells, cells.shape[1] + 10)
-        self.size, self.waiting = cells.shape[1], 0
+        self.hold(cells)
         self.set_zones(zones, middle)
         self.fuse(0.0)
+
+    @cython.cfunc
+    def hold(self, cells: Any) -> None:
+        self.table = widened(cells, cells.shape[1] + 10)
+        self.size, self.waiting = cells.shape[1], 0
 
     @cython.cfunc
     def zoning(self) -> Zones:

@@ -11,7 +11,7 @@ from streamkde._core.base.c_types import Bits, Flag, Index, IntVector, Matrix, P
 from streamkde._core.summaries.bins import Bins
 from streamkde._core.summaries.zones import Zones
 
-MOST_DENSE_CELLS = cython.declare(cython.Py_ssize_t, 65536)
+MOST_DENSE_CELLS = cython.declare(cython.Py_ssize_t, 262144)
 # Where zones differ, a cell spans a power of two of the table's slots, up to this power.
 MOST_DOUBLINGS = cython.declare(cython.const[cython.int], 6)
 
@@ -91,21 +91,32 @@ def _tally(
     zero: Bits = _bits(FIXED_POINT)
     unseen: Bits = _bits(INFINITY)
     one: Bits = 1
-    i: Index
-    for i in range(n):
-        x: float = xs[i] + 0.0
-        fixed: Bits = _bits(x * per_width + shift) - zero
-        inside: Bits = fixed & ((one << FRACTION_BITS) - one)
-        number: Bits = fixed >> FRACTION_BITS
+    plain_size: Bits = 0 if doublings else size
+    i: Index = 0
+    while i < n:
+        # The usual reading has a loop to itself, in which no branch is taken.
+        while True:
+            x: float = xs[i]
+            fixed: Bits = _bits(x * per_width + shift) - zero
+            inside: Bits = fixed & ((one << FRACTION_BITS) - one)
+            number: Bits = fixed >> FRACTION_BITS
+            i += 1
+            if i == n or number >= plain_size or inside == 0:
+                break
+            if cells[2 * number] == _bits(x) or cells[2 * number] == unseen:
+                break
+            cells[2 * number] = _bits(x)
+            cells[2 * number + 1] += inside + (one << COUNT_SHIFT)
+        x += 0.0  # the two zeros are one value
         if inside == 0 and number <= size and x < (first + cython.cast(cython.int, number)) * width:
             # It was rounded up to the edge above.
             number, inside = number - one, (one << FRACTION_BITS) - one
         if number >= size:
-            return i
+            return i - 1
         if doublings:
             power: Index = powers[number]
             if power < 0:
-                return i
+                return i - 1
             inside = (inside + ((number & ((one << power) - one)) << FRACTION_BITS)) >> power
             number = number >> power << power
         before: Bits = cells[2 * number]
@@ -116,17 +127,15 @@ def _tally(
         elif before == unseen:
             room[0] -= 1.0
             if room[0] < 0.0:
-                return i + 1
+                return i
     return n
 
 
 @cython.cfunc
-def fill(bins: Bins, xs: Pointer, n: Index, limit: Index) -> Index:
-    """As `Bins.add_many`, but it returns 0 where a dense table would not pay."""
+def dense_cells(bins: Bins, xs: Pointer, n: Index) -> DenseCells | None:
+    """A table for these readings and their like, unless it would not pay."""
     if bins.width == 0.0 or n < 32 + bins.size // 16 or bins.distinct() == 0:
-        return 0
-    zones: Zones | None = bins.zones
-    zoned: Flag = zones is not None
+        return None
     width: float = _slot_width(bins)
     per_width: float = 1.0 / width
     # The table spans the batch's middle values, and as far again as most others will lie.
@@ -141,118 +150,166 @@ def fill(bins: Bins, xs: Pointer, n: Index, limit: Index) -> Index:
     middle: float = probes[8]
     half: float = min(MOST_DENSE_CELLS, 4 * (n + bins.size)) // 2
     margin: float = 16.0 + bins.size // 4 + 0.5 * (probes[14] - probes[2])
-    lowest: Index = min(bins.below((middle - half) * width), bins.size - 1)
-    highest: Index = max(bins.below((middle + half) * width) - 1, 0)
+    # The outermost cells would stretch it far, for few readings.
+    outer: Index = bins.size // 32
+    lowest: Index = min(max(bins.below((middle - half) * width), outer), bins.size - 1)
+    highest: Index = max(min(bins.below((middle + half) * width), bins.size - outer) - 1, 0)
     first: float = min(bins.table[0, lowest] * per_width, probes[0])
     last: float = max(bins.table[0, highest] * per_width, probes[16])
     first, last = (
         floor(max(first - margin, middle - half)),
         floor(min(last + margin, middle + half)),
     )
-    if zoned:
+    if bins.zones is not None:
         first = floor(first / (1 << MOST_DOUBLINGS)) * (1 << MOST_DOUBLINGS)
     if not (fabs(middle) < 1e15 and first < last):
-        return 0
-    size: Index = cython.cast(cython.Py_ssize_t, last - first) + 1
-    doublings: IntVector = (
-        np.zeros(size, np.intc) if zones is None else _doublings(zones, width, first, size)
-    )
-    dense: Matrix = np.zeros((size, 2))
-    repeats: Vector = np.zeros(size)
-    latest: Pointer = cython.address(dense[0, 0])
-    anchors: Pointer = bins.row(0)
-    counts: Pointer = bins.row(4)
-    powers = cython.cast(cython.p_int, cython.address(doublings[0]))
-    for i in range(size):
-        latest[2 * i] = INFINITY
-    for i in range(bins.size):
-        place: float = anchors[i] * per_width - first
-        if 0.0 <= place < size and counts[i] > 0.0:
-            slot: Index = cython.cast(cython.Py_ssize_t, place)
-            slot -= (first + slot) * width > anchors[i]
-            if slot >= 0 and powers[slot] >= 0:
-                latest[2 * (slot >> powers[slot] << powers[slot])] = anchors[i] + 0.0
+        return None
+    return DenseCells(bins, first, width, cython.cast(cython.Py_ssize_t, last - first) + 1)
 
-    spans: Pointer = cython.cast(cython.p_double, powers if zoned else cython.NULL)
-    tied: Pointer = cython.address(repeats[0])
-    opened: Index = 0
-    done: Index = 0
-    n = min(n, MOST_AT_ONCE)
-    # Once the readings outside the table have cost about as much as a new one would, stop.
-    patience: Index = 16 + size // 8
-    while done < n and patience and not bins.exceeds(limit - opened):
-        # The cells that wait to open may be fewer than their readings, but no more.
-        free: float = min(max(limit - opened - (bins.size - bins.emptied + bins.waiting), 0), 1e15)
-        room: float = free
-        done += _tally(
-            xs + done, n - done, first, width, latest, tied, spans, size, cython.address(room)
+
+@cython.final
+@cython.cclass
+class DenseCells:
+    """Readings on their way into the bins, which lack them until `pour`."""
+
+    bins: Bins
+    first: float  # the first slot's number on the grid
+    width: float
+    slots: Matrix
+    repeats: Vector
+    doublings: IntVector
+    zoned: Flag
+    taken: Index
+    strays: Index  # of those: they lay outside the table, and went straight to the bins
+    opened: Index  # cells that the bins do not have yet
+
+    def __init__(self, bins: Bins, first: float, width: float, size: Index) -> None:
+        self.bins, self.first, self.width = bins, first, width
+        zones: Zones | None = bins.zones
+        self.zoned = zones is not None
+        self.doublings = (
+            np.zeros(size, np.intc) if zones is None else _doublings(zones, width, first, size)
         )
-        opened += cython.cast(cython.Py_ssize_t, free - room)
-        if done < n and room >= 0.0:
-            done += bins.add_many(xs + done, 1, 1 << 62)
-            patience -= 1
-    _pour(dense, repeats, doublings, first, width, opened, bins)
-    return done
+        self.slots, self.repeats = np.zeros((size, 2)), np.zeros(size)
+        latest: Pointer = cython.address(self.slots[0, 0])
+        powers = cython.cast(cython.p_int, cython.address(self.doublings[0]))
+        anchors: Pointer = bins.row(0)
+        counts: Pointer = bins.row(4)
+        per_width: float = 1.0 / width
+        i: Index
+        for i in range(size):
+            latest[2 * i] = INFINITY
+        for i in range(bins.size):
+            place: float = anchors[i] * per_width - first
+            if 0.0 <= place < size and counts[i] > 0.0:
+                slot: Index = cython.cast(cython.Py_ssize_t, place)
+                slot -= (first + slot) * width > anchors[i]
+                if slot >= 0 and powers[slot] >= 0:
+                    latest[2 * (slot >> powers[slot] << powers[slot])] = anchors[i] + 0.0
 
+    @cython.cfunc
+    def is_spent(self, limit: Index) -> Flag:
+        """It is full, its strays have cost what a new one would, or the cells are too many."""
+        if self.taken == MOST_AT_ONCE or self.strays >= 16 + self.slots.shape[0] // 8:
+            return True
+        return self.bins.exceeds(limit - self.opened)
 
-@cython.cfunc
-def _pour(
-    dense: Matrix,
-    repeats: Vector,
-    doublings: IntVector,
-    first: float,
-    width: float,
-    opened: Index,
-    bins: Bins,
-) -> None:
-    """Merge the dense cells into the bins, whose anchors become the batch's latest readings."""
-    size: Index = bins.cells().shape[1]
-    held: Matrix = bins.table
-    old: Pointer = cython.address(held[4, size - 1]) + (1 - size - 4 * held.shape[1])
-    before: Index = held.shape[1]
-    stride: Index = size + opened + 10
-    table: Matrix = np.empty((5, stride))
-    new: Pointer = cython.address(table[0, 0])
-    slots: Index = dense.shape[0]
-    latest: Pointer = cython.address(dense[0, 0])
-    one: Bits = 1
-    kept: Index = 0
-    j: Index = 0
-    i: Index
-    row: Index
-    for i in range(slots + 1):
-        tally: Bits = _bits(latest[2 * i + 1]) if i < slots else one
-        if tally == 0:
-            continue
-        edge: float = (first + i) * width if i < slots else INFINITY
-        while j < size and old[j] < edge and kept < stride:
-            for row in range(5):
-                new[row * stride + kept] = old[row * before + j]
-            kept, j = kept + 1, j + 1
-        if i == slots or kept == stride:
-            break
-        anchor: float = latest[2 * i]
-        length: float = width * (1 << doublings[i])
-        count: float = cython.cast(cython.Py_ssize_t, tally >> COUNT_SHIFT)
-        weight: float = count
-        tied: float = repeats[i]
-        places: float = cython.cast(cython.Py_ssize_t, tally & ((one << COUNT_SHIFT) - one))
-        moment: float = places * 2.0**-26 * length - (anchor - edge) * count
-        shared: Flag = j < size and old[j] < edge + length
-        if tied >= count - (not shared):
-            # One value repeated: keep it exactly.
-            moment = 0.0
-        if shared:
-            moment += (old[j] - anchor + old[before + j]) * old[2 * before + j]
-            weight += old[2 * before + j]
-            tied += old[3 * before + j]
-            count += old[4 * before + j]
-            j += 1
-        new[kept], new[stride + kept], new[2 * stride + kept] = anchor, moment / weight, weight
-        new[3 * stride + kept], new[4 * stride + kept] = tied, count
-        kept += 1
-    np.asarray(table)[:, kept:] = 0.0
-    bins.table = table
-    bins.size = kept
-    bins.changed()
-    bins.check_packing()
+    @cython.cfunc
+    def take(self, xs: Pointer, n: Index, limit: Index) -> Index:
+        """As `Bins.add_many`, until it is spent."""
+        bins: Bins = self.bins
+        slots: Pointer = cython.address(self.slots[0, 0])
+        repeats: Pointer = cython.address(self.repeats[0])
+        powers = cython.address(self.doublings[0])
+        spans: Pointer = cython.cast(cython.p_double, powers if self.zoned else cython.NULL)
+        size: Index = self.slots.shape[0]
+        done: Index = 0
+        n = min(n, MOST_AT_ONCE - self.taken)
+        while done < n and not self.is_spent(limit):
+            # The cells that wait to open may be fewer than their readings, but no more.
+            held: Index = self.opened + bins.size - bins.emptied + bins.waiting
+            free: float = min(max(limit - held, 0), 1e15)
+            room: float = free
+            done += _tally(
+                xs + done, n - done, self.first, self.width, slots, repeats, spans, size,
+                cython.address(room),
+            )  # fmt: skip
+            self.opened += cython.cast(cython.Py_ssize_t, free - room)
+            if done < n and room >= 0.0:
+                done += bins.add_many(xs + done, 1, 1 << 62)
+                self.strays += 1
+        self.taken += done
+        return done
+
+    @cython.cfunc
+    def most_added(self) -> float:
+        """No less than what pouring will add to `Bins.heaviest`."""
+        slots: Pointer = cython.address(self.slots[0, 0])
+        repeats: Pointer = cython.address(self.repeats[0])
+        fullest: Bits = 0
+        most_repeats: Bits = 0
+        i: Index
+        for i in range(self.slots.shape[0]):
+            fullest = max(fullest, _bits(slots[2 * i + 1]))
+            most_repeats = max(most_repeats, _bits(repeats[i]))
+        found: float = 0.0
+        memcpy(cython.address(found), cython.address(most_repeats), 8)
+        return found + cython.cast(cython.Py_ssize_t, fullest >> COUNT_SHIFT)
+
+    @cython.cfunc
+    def pour(self) -> None:
+        """Merge into the bins, whose anchors become the batch's latest readings."""
+        bins: Bins = self.bins
+        stride: Index = bins.distinct() + self.opened + 10
+        table: Matrix = np.empty((5, stride))
+        size: Index = bins.cells().shape[1]
+        held: Matrix = bins.table
+        old: Pointer = cython.address(held[4, size - 1]) + (1 - size - 4 * held.shape[1])
+        before: Index = held.shape[1]
+        new: Pointer = cython.address(table[0, 0])
+        slots: Index = self.slots.shape[0]
+        latest: Pointer = cython.address(self.slots[0, 0])
+        first: float = self.first
+        width: float = self.width
+        one: Bits = 1
+        kept: Index = 0
+        j: Index = 0
+        i: Index
+        row: Index
+        for i in range(slots + 1):
+            tally: Bits = _bits(latest[2 * i + 1]) if i < slots else one
+            if tally == 0:
+                continue
+            edge: float = (first + i) * width if i < slots else INFINITY
+            while j < size and old[j] < edge and kept < stride:
+                for row in range(5):
+                    new[row * stride + kept] = old[row * before + j]
+                kept, j = kept + 1, j + 1
+            if i == slots or kept == stride:
+                break
+            anchor: float = latest[2 * i]
+            length: float = width * (1 << self.doublings[i])
+            count: float = cython.cast(cython.Py_ssize_t, tally >> COUNT_SHIFT)
+            weight: float = count
+            tied: float = self.repeats[i]
+            places: float = cython.cast(cython.Py_ssize_t, tally & ((one << COUNT_SHIFT) - one))
+            moment: float = places * 2.0**-26 * length - (anchor - edge) * count
+            shared: Flag = j < size and old[j] < edge + length
+            if tied >= count - (not shared):
+                # One value repeated: keep it exactly.
+                moment = 0.0
+            if shared:
+                moment += (old[j] - anchor + old[before + j]) * old[2 * before + j]
+                weight += old[2 * before + j]
+                tied += old[3 * before + j]
+                count += old[4 * before + j]
+                j += 1
+            new[kept], new[stride + kept], new[2 * stride + kept] = anchor, moment / weight, weight
+            new[3 * stride + kept], new[4 * stride + kept] = tied, count
+            kept += 1
+        for row in range(5):
+            for i in range(kept, stride):
+                new[row * stride + i] = 0.0
+        bins.table, bins.size = table, kept
+        bins.changed()
+        bins.check_packing()

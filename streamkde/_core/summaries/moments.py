@@ -55,6 +55,15 @@ def _sum_about(xs: Pointer, weights: Pointer, n: Index, centre: float, out: Poin
             d: float = xs[i + 96 + lane] - centre
             firsts[lane] += (a + b) + (c + d)
             seconds[lane] += (a * a + b * b) + (c * c + d * d)
+    if weights:
+        quick = n & ~63
+        for i in range(0, quick, 64):
+            for lane in range(32):
+                a = xs[i + lane] - centre
+                b = xs[i + 32 + lane] - centre
+                c, d = a * weights[i + lane], b * weights[i + 32 + lane]
+                firsts[lane] += c + d
+                seconds[lane] += a * c + b * d
     first: float = add_up(firsts, 32)
     second: float = add_up(seconds, 32)
     for i in range(quick, n):

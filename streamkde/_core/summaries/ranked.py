@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, ceil
+from cython.cimports.libc.math import INFINITY, ceil, fabs
 
 from streamkde._core.base.c_types import Flag, Index, Pointer, Vector
 from streamkde._core.base.sorting import count_distinct, merged, sorted_copy, tally_repeats
@@ -230,6 +230,32 @@ class Ranked(Sample):
             points.append(self.values[i], weight, weight - weight / count)
             i += run
         return points
+
+    @cython.cfunc
+    def gaps_from(self, other: Ranked) -> tuple[float, float]:
+        """The largest gap between the two empirical cdfs, and the area between them."""
+        mine: Pointer = self.first()
+        theirs: Pointer = other.first()
+        n: Index = self.size()
+        m: Index = other.size()
+        per_mine: float = 1.0 / self.weight_of(0, n)
+        per_theirs: float = 1.0 / other.weight_of(0, m)
+        largest: float = 0.0
+        area: float = 0.0
+        gap: float = 0.0
+        last: float = min(mine[0], theirs[0])
+        i: Index = 0
+        j: Index = 0
+        while i < n or j < m:
+            a: float = mine[i] if i < n else INFINITY
+            b: float = theirs[j] if j < m else INFINITY
+            x: float = min(a, b)
+            # A gap counts only once all the repeats of a value are in.
+            largest = max(largest, gap if x > last else 0.0)
+            area += gap * (x - last)
+            i, j, last = i + (a <= b), j + (a > b), x
+            gap = fabs(self.weight_of(0, i) * per_mine - other.weight_of(0, j) * per_theirs)
+        return largest, area
 
 
 @cython.cfunc

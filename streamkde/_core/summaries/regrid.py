@@ -6,9 +6,9 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, ilogb, ldexp
+from cython.cimports.libc.math import INFINITY, ceil, fabs, floor, ilogb, ldexp
 
-from streamkde._core.base.c_types import Index
+from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer, Vector
 from streamkde._core.base.vectors import widened
 from streamkde._core.summaries.bins import Bins, cells_at
 from streamkde._core.summaries.zones import Zones
@@ -41,7 +41,10 @@ def coarsen(bins: Bins, cells: Index, widest: float, pins: Any) -> None:
             break
         width /= 2.0
     _count_repeats(bins, table)
-    _assign_pinned(bins, table, Zones([-INFINITY], [width]), pins)
+    if len(pins):
+        _assign_pinned(bins, table, Zones([-INFINITY], [width]), pins)
+    else:
+        bins.assign(table, width)
 
 
 @cython.cfunc
@@ -56,8 +59,8 @@ def _assign_pinned(bins: Bins, table: Any, zones: Zones, pins: Any) -> None:
     if not len(pins) and zones.table.shape[1] == 1:
         bins.assign(table, zones.width(0))
         return
-    running = np.cumsum(np.where(np.isin(table[0], pins), 0.0, table[2]))
-    middle = table[0, np.searchsorted(running, 0.5 * running[len(running) - 1])]
+    running = (np.where(np.isin(table[0], pins), 0.0, table[2]) if len(pins) else table[2]).cumsum()
+    middle = table[0, running.searchsorted(0.5 * running[len(running) - 1])]
     bins.assign_zoned(table, zones.pinned(pins), middle)
 
 
@@ -74,45 +77,58 @@ def pin(bins: Bins, pins: Any) -> None:
 
 @cython.cfunc
 def rezone(bins: Bins, places: Any, widths: Any, pins: Any, cells: Index, unit: float) -> None:
-    """Let the cells follow kernels of these widths, at nodes that are about a width apart.
-
-    Cells start much finer than the kernels need, and change only when they are far off, since
-    each split blurs them a little.
-    """
+    """Let the cells follow kernels of these widths, at nodes that are about a width apart."""
     old: Zones = bins.zoning()
-    wanted = widths / min(max(1.4 * cells / len(places), 8.0), 128.0)
-    # One width for the bulk, where that costs little, keeps batches on their quick path.
-    bulk = np.median(wanted)
-    wanted = _grid_widths(np.where((wanted > bulk / 2) & (wanted < 4 * bulk), bulk / 2, wanted))
-    levels = old.unpinned().widths_at(places)
-    too_wide = levels > widths / 6.0
-    levels = np.where(too_wide, np.maximum(wanted, levels / 8.0), levels)
-    levels = np.where(levels < wanted / 2.0, wanted, levels)
-    # Readings that run on past an end would soon crowd the fine cells of an edge.
-    for end in (0, len(levels) - 1):
-        levels[end] = max(levels[end], _grid_widths(bulk / 2))
-    coarser = np.maximum(levels[1:], levels[: len(levels) - 1])
-    starts = np.maximum.accumulate(np.floor(places[1:] / coarser) * coarser)
-    starts = np.concatenate([[-INFINITY], starts])
-    lasting = np.append(starts[1:] > starts[: len(starts) - 1], True)
-    zones: Zones = Zones(starts[lasting], levels[lasting])
-
+    zones: Zones = _zones_for(places, widths, old.unpinned(), cells)
     table = bins.cells()
     _count_repeats(bins, table)
     if bins.width:
-        table = _with_repeats_apart(table, np.setdiff1d(pins, old.pins()))
-        held = np.where(np.isin(table[0], pins), 0.0, old.widths_at(table[0]))
-        while (split_now := held > zones.widths_at(table[0])).any() and table.shape[1] < 8 * cells:
-            table = _halved(table, held, split_now, unit)
-            held = np.repeat(np.where(split_now, held / 2.0, held), 2)[table[2] > 0]
-            table = table[:, table[2] > 0]
-        table = table[:, np.argsort(table[0], kind="stable")]
+        if len(pins):
+            table = _with_repeats_apart(table, np.setdiff1d(pins, old.pins()))
+        pinned: Zones = zones.pinned(pins)
+        table = _split_down(table, old, pinned, 8 * cells, unit)
+        table = table[:, np.argsort(table[0], kind="stable")] if _is_shuffled(table[0]) else table
     _assign_pinned(bins, table, zones, pins)
 
 
 @cython.cfunc
-def _grid_widths(most: Any) -> Any:
-    return np.exp2(np.clip(np.floor(np.log2(most)), -1000, 1000))
+def _is_shuffled(values: Any) -> Flag:
+    return bool((values[1:] < values[: len(values) - 1]).any())
+
+
+@cython.cfunc
+def _zones_for(places: Vector, widths: Vector, old: Zones, cells: Index) -> Zones:
+    """Cells start much finer than the kernels need, and change only when they are far off, since
+    each split blurs them a little.
+    """
+    n: Index = places.shape[0]
+    to_a_width: float = min(max(1.4 * cells / n, 8.0), 128.0)
+    ascending: Vector = np.sort(widths)
+    bulk: float = (0.5 * ascending[(n - 1) // 2] + 0.5 * ascending[n // 2]) / to_a_width
+    table: Matrix = np.empty((2, n))
+    zones: Index = 0
+    before: float = 0.0
+    i: Index
+    for i in range(n):
+        wanted: float = widths[i] / to_a_width
+        # One width for the bulk, where that costs little, keeps batches on their quick path.
+        wanted = grid_width(bulk / 2.0 if bulk / 2.0 < wanted < 4.0 * bulk else wanted)
+        level: float = old.width_at(places[i])
+        if level > widths[i] / 6.0:
+            level = max(wanted, level / 8.0)
+        if level < wanted / 2.0:
+            level = wanted
+        if i == 0 or i == n - 1:
+            # Readings that run on past an end would soon crowd the fine cells of an edge.
+            level = max(level, grid_width(bulk / 2.0))
+        coarser: float = max(level, before)
+        start: float = floor(places[i] / coarser) * coarser if i else -INFINITY
+        if i == 0 or start > table[0, zones - 1]:
+            table[0, zones] = start
+            zones += 1
+        table[1, zones - 1] = before = level
+    starts, levels = np.asarray(table)[:, :zones]
+    return Zones(starts, levels)
 
 
 @cython.cfunc
@@ -141,31 +157,65 @@ def _with_repeats_apart(table: Any, anchors: Any) -> Any:
 @cython.cfunc
 def split(bins: Bins, unit: float) -> None:
     """Halve the grid."""
-    bins.assign(_halved(bins.cells(), bins.width, True, unit), bins.width / 2.0)
+    halved: Zones = Zones([-INFINITY], [bins.width / 2.0])
+    table = _split_down(bins.cells(), Zones([-INFINITY], [bins.width]), halved, 1 << 62, unit)
+    bins.assign(table, bins.width / 2.0)
 
 
 @cython.cfunc
-def _halved(table: Any, width: Any, chosen: Any, unit: float) -> Any:
-    """Two columns for each cell. A busy one is shared between them so that its mean is kept.
+def _split_down(table: Any, old: Zones, new: Zones, most: Index, unit: float) -> Any:
+    """Halve cells until each is as fine as its new zone's, or there are too many. Pins stay."""
+    # With a further line, for their widths.
+    cells: Matrix = np.ascontiguousarray(np.concatenate([table, table[:1]]))
+    n: Index = cells.shape[1]
+    i: Index
+    for i in range(n):
+        cells[5, i] = old.width_at(cells[0, i]) if new.width_at(cells[0, i]) else 0.0
+    while n < most:
+        too_wide: Index = 0
+        for i in range(n):
+            too_wide += cells[5, i] > new.width_at(cells[0, i]) > 0.0
+        if not too_wide:
+            break
+        halves: Matrix = np.empty((6, n + too_wide + 1))
+        size: Index = 0
+        row: Index
+        for i in range(n):
+            for row in range(6):
+                halves[row, size] = cells[row, i]
+            if cells[5, i] > new.width_at(cells[0, i]) > 0.0:
+                size += _halve(cython.address(halves[0, size + 1]) + -1, halves.shape[1], unit)
+            size += 1
+        cells, n = halves, size
+    return np.asarray(cells)[:5, :n]
+
+
+@cython.cfunc
+def _halve(cell: Pointer, stride: Index, unit: float) -> Flag:
+    """A busy cell is shared with the next column so that its mean is kept. Say whether it was.
 
     Left whole, old cells would stand as a comb that the bandwidth rule would then try to resolve.
     """
-    anchor, offset, weight, tied, count = table
-    with np.errstate(all="ignore"):
-        edge = np.where(np.abs(anchor) < 4e15 * width, np.floor(anchor / width) * width, anchor)
-        mean = np.clip((anchor - edge + offset) / width, 0.0, 1.0 - 1e-9)
-    busy = (count >= 2) & (weight >= 2 * unit) & (2 * tied < weight) & (edge + width / 4 > edge)
-    upper = np.clip(2 * mean - 0.5, 0.0, 1.0)
-    busy &= chosen & (upper > 0) & (upper < 1)
-    halves = np.zeros((5, len(anchor), 2))
-    halves[0] = np.stack([edge + 0.25 * width, edge + 0.75 * width], axis=1)
-    halves[2:] = np.array([weight, tied, count])[:, :, None] * np.stack([1 - upper, upper], axis=1)
-    halves[4] = np.ceil(halves[4])
-    whole = np.array([anchor + offset, np.zeros_like(offset), weight, tied, count])
-    halves[:, ~busy] = 0.0
-    halves[:, ~busy, 0] = whole[:, ~busy]
-    halves[:, :, 0] = np.where(chosen, halves[:, :, 0], table)
-    return halves.reshape(5, -1)
+    anchor: float = cell[0]
+    offset: float = cell[stride]
+    weight: float = cell[2 * stride]
+    width: float = cell[5 * stride]
+    edge: float = floor(anchor / width) * width if fabs(anchor) < 4e15 * width else anchor
+    upper: float = 2.0 * ((anchor - edge + offset) / width) - 0.5
+    cell[0], cell[stride], cell[5 * stride] = anchor + offset, 0.0, width / 2.0
+    is_busy: Flag = (
+        cell[4 * stride] >= 2.0 and weight >= 2.0 * unit and 2.0 * cell[3 * stride] < weight
+    )
+    if not (is_busy and edge + width / 4.0 > edge and 0.0 < upper < 1.0):
+        return False
+    cell[0], cell[1] = edge + 0.25 * width, edge + 0.75 * width
+    cell[stride + 1], cell[5 * stride + 1] = 0.0, width / 2.0
+    row: Index
+    for row in range(2, 5):
+        cell[row * stride + 1] = cell[row * stride] * upper
+        cell[row * stride] *= 1.0 - upper
+    cell[4 * stride], cell[4 * stride + 1] = ceil(cell[4 * stride]), ceil(cell[4 * stride + 1])
+    return True
 
 
 @cython.cfunc

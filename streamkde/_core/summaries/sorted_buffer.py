@@ -110,6 +110,9 @@ class SortedBuffer(Sample):
         bins.restore(cells)
         self.replace(ranked(bins))
 
+    def gaps_from(self, other: SortedBuffer) -> tuple[float, float]:
+        return self.flatten().gaps_from(other.flatten())
+
     def check(self) -> None:
         """Raise unless the list, its index and the flat copy agree. For tests."""
         if self.atoms is None:
@@ -161,12 +164,12 @@ class SortedBuffer(Sample):
         cells: Matrix = np.ascontiguousarray(self.flatten().as_bins().cells())
         atoms = SortedList()
         atoms._reset(BLOCK_LENGTH)
-        atoms.update(
-            [
-                _atom(cells[0, i], cells[2, i], cython.cast(cython.Py_ssize_t, cells[4, i]))
-                for i in range(cells.shape[1])
-            ]
-        )
+        ascending = []
+        i: Index
+        for i in range(cells.shape[1]):
+            count: Index = cython.cast(cython.Py_ssize_t, cells[4, i])
+            ascending.append(_atom(cells[0, i], cells[2, i], count))
+        atoms.update(ascending)
         self.atoms, self.blocks = atoms, atoms._lists
         self.index = np.zeros((2, len(self.blocks) + 4))
         self.reindex(0, len(self.blocks))

@@ -1,8 +1,7 @@
-"""The peaks and the highest-density region of a density of one variable."""
+"""The peaks of a density of one variable."""
 
 from __future__ import annotations
 
-import bisect
 import heapq
 import itertools
 import math
@@ -15,22 +14,24 @@ SHALLOWEST_VALLEY = 0.05
 FEWEST_TEETH = 4
 
 
-def find_peaks(density: Any, estimate: Any) -> list[float]:
+def find_peaks(density: Any, estimate: Any, modes: Any) -> list[float]:
     """The modes that stand above the valleys beside them by more than chance."""
-    modes = np.array(density.modes())
+    modes = np.array(modes)
     if len(modes) < 2:
         return list(modes.tolist())
     period = estimate.period()
     ends = np.append(modes, modes[0] + period) if period else modes
     places = estimate.landmarks()
-    places = np.union1d(np.append(places, places + period), ends[1:] / 2 + ends[:-1] / 2)
-    heights = density.pdf(places)
+    places = np.union1d(
+        np.append(places, places + period) if period else places, ends[1:] / 2 + ends[:-1] / 2
+    )
+    heights = estimate.heights(places)
     starts = np.searchsorted(places, ends)
     lowest = [a + np.argmin(heights[a : b + 1]) for a, b in itertools.pairwise(starts)]
 
     def measured(xs: Any) -> Any:
         """Each height, and its standard error."""
-        found = density.pdf(xs)
+        found = estimate.heights(xs)
         return np.column_stack(
             [found, np.sqrt(found / [estimate.coverage(x) for x in xs.tolist()])]
         )
@@ -100,37 +101,3 @@ def _without_teeth(density: Any, peaks: Any, count: int) -> Any:
     apart = gaps > 1.5 * step
     floors[apart, 0] = np.minimum(floors[apart, 0], between[apart] / (gaps[apart] - step))
     return peaks[_prominent(tops, floors, _threshold(len(peaks)))]
-
-
-def highest_region(density: Any, estimate: Any, mass: float) -> list[tuple[float, float]]:
-    """Where the density is above the highest level that encloses this mass."""
-    marks = np.union1d(estimate.landmarks(), density.modes())
-    ends = density.quantile([1e-15, 1 - 1e-15])
-    places = np.unique(np.concatenate([marks, marks[1:] / 2 + marks[:-1] / 2, ends]))
-    heights = density.pdf(places)
-
-    def region(level: float) -> Any:
-        inside = np.pad(heights >= level, 1)
-        first, last = np.flatnonzero(np.diff(inside)).reshape(-1, 2).T - [[0], [1]]
-        within = places[np.array([first, last])]
-        beyond = places[np.clip([first - 1, last + 1], 0, len(places) - 1)]
-        for _ in range(48):
-            middle = within / 2 + beyond / 2
-            above = density.pdf(middle) >= level
-            within, beyond = np.where(above, middle, within), np.where(above, beyond, middle)
-        return within
-
-    def enclosed(level: float) -> float:
-        low, high = region(level)
-        return float(np.sum(density.cdf(high) - density.cdf(np.nextafter(low, -np.inf))))
-
-    # First among the heights, which finds the flat tops of a histogram, and then between two.
-    levels = np.unique(heights[heights > 0])
-    rank = bisect.bisect_left(levels, True, key=lambda level: enclosed(level) < mass - 1e-9)
-    level = levels[max(rank - 1, 0)]
-    if 0 < rank < len(levels):
-        too_high = levels[rank]
-        for _ in range(20):
-            middle = math.sqrt(level) * math.sqrt(too_high)
-            level, too_high = (middle, too_high) if enclosed(middle) >= mass else (level, middle)
-    return list(zip(*region(level).tolist(), strict=True))
