@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from pathlib import Path
 from typing import IO
 
 from streamkde.feeds import Account, Log, LogOptions, Tally
-from streamkde.feeds.files.shards import plan_shards
+from streamkde.feeds.files.shards import is_archive, plan_shards
 from streamkde.feeds.parsing.options import NoTimes, Request
 from streamkde.report.spool import Chunk, Spool, Stretch, columns_of
 
@@ -94,6 +95,9 @@ def _copy_of_pipe(path: str, held: ExitStack) -> IO[bytes] | None:
 
 
 def _open(paths: Sequence[str], copy: IO[bytes] | None, request: Request) -> Iterator[Log]:
+    if copy is None and len(paths) == 1 and os.path.isfile(paths[0]) and not is_archive(paths[0]):
+        # With no other file to agree with, it need not be inspected first.
+        return iter([Log(Path(paths[0]).absolute(), request)])
     if copy is None:
         return (shard.read() for shard in plan_shards(paths, request, map, 1))
     copy.seek(0)

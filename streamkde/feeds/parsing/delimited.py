@@ -80,8 +80,7 @@ class DelimitedRows(TextRows):
                     yield index, None, f"{excerpt(text)} has an unclosed quote"
                     continue
             width = len(self.names)
-            # Most lines are full rows that start with a number or a stamp.
-            if not (len(cells) == width and text[:1].isdigit() and self.layout.typed):
+            if not (len(cells) == width and self._is_plain_row(cells, text)):
                 if not "".join(cells).strip():
                     continue
                 if (reason := self._misfit(cells, text)) is not None:
@@ -90,6 +89,14 @@ class DelimitedRows(TextRows):
                     continue
                 cells = cells[:width] + [""] * (width - len(cells))
             yield index, self.names, [*cells, None]
+
+    def _is_plain_row(self, cells: list[str], text: str) -> bool:
+        """As most are: with a number or a stamp where rows have their first."""
+        layout = self.layout
+        for first in layout.typed:
+            is_data = cells[first][:1].isdigit() and not cells[0].startswith("#")
+            return text[:1].isdigit() or (is_data and cells != layout.header)
+        return False
 
     def _run_on(self, lines: Sequence[str], index: int) -> tuple[list[str] | None, int]:
         """The cells of a row whose quoted cell runs over several lines, and the line after it."""

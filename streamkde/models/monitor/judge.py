@@ -197,8 +197,10 @@ class Judge(Stateful):
     @cython.inline
     def weigh(self, view: View, x: float, least: float, allowance: float, side: float) -> None:
         excess: float = view.excess(x, least, allowance) * self.rule.sensitivity
-        excused: Flag = side * self.rule.direction < 0.0 or view.distance <= least
-        self.note(view.place, min(excess, 1.0) if excused else excess)
+        if excess > 1.0:
+            excused: Flag = side * self.rule.direction < 0.0 or view.distance <= least
+            self.note(view.place, 1.0 if excused else excess)
+        self.score = max(self.score, min(excess, 1.0))
 
     @cython.cfunc
     @cython.inline
@@ -321,8 +323,10 @@ class Judge(Stateful):
         self.level.learn(now, in_alarm)
         self.jump.learn(now, in_alarm)
         self.roughness.learn(now, in_alarm)
-        self.stretch.learn(now, in_alarm)
-        self.relation.learn(now, in_alarm)
+        if self.stretch.latest == self.stretch.latest:
+            self.stretch.learn(now, in_alarm)
+        if self.relation.latest == self.relation.latest:
+            self.relation.learn(now, in_alarm)
         if not self.timed:
             return
         profile: Profile | None = self.profile

@@ -82,7 +82,8 @@ class MonitorBase(Sensor):
         i: Index
         for i in range(start, stop):
             try:
-                self._read_row(names, places, table, i, True)
+                if not self._read_known(places, table, i):
+                    self._read_row(names, places, table, i, True)
                 now: float = times[i]
                 wall: float = now if self._zone is None else wall_seconds(now, self._zone)
                 if self._take(now, wall, listened, events):
@@ -93,10 +94,9 @@ class MonitorBase(Sensor):
         return outcomes
 
     @cython.cfunc
-    def _read_row(
-        self, names: list[Any], places: list[Any], table: Matrix, i: Index, learning: Flag
-    ) -> None:
-        """`_read`, from a table with a line for each name. `places` is kept up to date."""
+    @cython.inline
+    def _read_known(self, places: list[Any], table: Matrix, i: Index) -> Flag:
+        """`_read` from a table, unless the row has a new column or a reading to check."""
         j: Index
         for j in range(self._row.shape[0]):
             self._row[j] = NAN
@@ -105,18 +105,23 @@ class MonitorBase(Sensor):
             if x != x:
                 continue
             if places[j] is None or fabs(x) >= 1e300:
-                # A new column, or a reading that needs checking.
-                row = dict(zip(names, np.asarray(table)[:, i].tolist(), strict=True))
-                self._read(row, learning)
-                places[:] = map(self._places.get, names)
-                return
+                return False
             place: Index = places[j]
             if place >= 0:
                 self._row[place] = x
+        return True
+
+    @cython.cfunc
+    def _read_row(
+        self, names: list[Any], places: list[Any], table: Matrix, i: Index, learning: Flag
+    ) -> None:
+        """`_read` from a table with a line for each name. `places` is kept up to date."""
+        self._read(dict(zip(names, np.asarray(table)[:, i].tolist(), strict=True)), learning)
+        places[:] = map(self._places.get, names)
 
     @cython.cfunc
     def _wall(self, t: Any, now: float) -> float:
-        if now != now or (self._zone is None and type(t) is float):
+        if now != now or (self._zone is None and (type(t) is float or type(t) is int)):
             return now
         return wall_seconds(t, self._zone)
 
@@ -156,12 +161,14 @@ class MonitorBase(Sensor):
         places: list[Any] = [self._places.get(name) for name in names]
         i: Index
         for i in range(size):
-            self._read_row(names, places, table, i, learning)
+            if not self._read_known(places, table, i):
+                self._read_row(names, places, table, i, learning)
             if learning:
                 self._take(times[i], walls[i], NAN, events)
             else:
                 scores[i] = self._judge(times[i], walls[i])
-            PyErr_CheckSignals()
+            if i % 16 == 0:
+                PyErr_CheckSignals()
         return events, np.asarray(scores)
 
     def _table_of(self, X: Any) -> tuple[list[Any], Any]:
@@ -300,7 +307,7 @@ class MonitorBase(Sensor):
         if self._relations is not None and self._names == state["names"]:
             self._relations.restore(state["relations"])
         self._pulse.restore(state["pulse"])
-        self._alarm = state["alarm"] and dict(state["alarm"])
+        self._alarm = dict(state["alarm"]) if state["alarm"] else None
         if self._detector is not None and state["density"]:
             self._detector._restore(state["density"])
 

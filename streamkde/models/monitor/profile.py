@@ -6,7 +6,7 @@ from typing import Annotated
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, NAN, floor
+from cython.cimports.libc.math import INFINITY, NAN, fabs, floor
 from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer
@@ -18,6 +18,19 @@ SLOTS = cython.declare(cython.const[cython.int], 48)
 TURNS = cython.declare(cython.const[cython.int], 14)
 
 PROFILE_LINE = LineFormat("compared_daily compared_weekly", "slot low high spoiled", closest=6)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _distance(cells: Pointer, count: Index, level: float) -> float:
+    """From the nearest of so many cells, or NaN if none is known."""
+    least: float = INFINITY
+    i: Index
+    for i in range(count):
+        away: float = max(cells[2 * i] - level, level - cells[2 * i + 1])
+        least = away if away < least else least
+    return 0.5 * least + 0.5 * fabs(least) if least < INFINITY else NAN
 
 
 @cython.final
@@ -37,13 +50,17 @@ class Profile(Stateful):
 
     # What `look` found.
     seen_slot: float
+    earlier: Annotated[Pointer, 16]  # its cells of the last seven turns, and of the fourteenth
     daily: float  # the distance of the level from the same time on the days before
     weekly: float  # and on the same day of the weeks before
 
-    _transient = "seen_slot daily weekly"
+    _transient = "seen_slot earlier daily weekly"
+
+    def _reset_caches(self) -> None:
+        self.seen_slot = NAN
 
     def __init__(self) -> None:
-        self.slot, self.spoiled = -INFINITY, True
+        self.slot, self.spoiled, self.seen_slot = -INFINITY, True, NAN
         i: Index
         for i in range(2 * SLOTS * TURNS):
             self.table[i] = NAN
@@ -61,9 +78,18 @@ class Profile(Stateful):
 
     @cython.cfunc
     def look(self, turns: float, level: float) -> None:
-        self.seen_slot = floor(turns * SLOTS)
-        self.daily = self.distance(level, 1)
-        self.weekly = self.distance(level, 7)
+        if not self.seen_slot <= turns * SLOTS < self.seen_slot + 1.0:
+            self.seen_slot = floor(turns * SLOTS)
+            self.recall()
+        self.daily = _distance(self.earlier, 7, level)
+        self.weekly = _distance(self.earlier + 12, 2, level)
+
+    @cython.cfunc
+    def recall(self) -> None:
+        i: Index
+        for i in range(8):
+            cell: Pointer = self.cell(self.seen_slot, i + 1 if i < 7 else TURNS)
+            self.earlier[2 * i], self.earlier[2 * i + 1] = cell[0], cell[1]
 
     @cython.cfunc
     def learn(self, level: float, spoiled: Flag, keep_known: Flag) -> None:
@@ -84,6 +110,7 @@ class Profile(Stateful):
             cell: Pointer = self.cell(self.slot, 0)
             if not (keep_known and cell[0] == cell[0]):
                 cell[0], cell[1] = self.low, self.high
+                self.recall()
         first: Index
         for first in range(0, 6, 3):
             closest: Pointer = self.closest + first
@@ -107,20 +134,6 @@ class Profile(Stateful):
     def cell(self, slot: float, turns_back: Index) -> Pointer:
         turn: Index = (self.turn_of(slot) + TURNS - turns_back) % TURNS
         return self.table + 2 * (self.place_of(slot) % SLOTS * TURNS + turn)
-
-    @cython.cfunc
-    def distance(self, level: float, step: Index) -> float:
-        """From the nearest of the last seven turns, or of the last two that lie seven apart."""
-        least: float = INFINITY
-        today: Pointer = self.cell(self.seen_slot, 0)
-        turn: Index = self.turn_of(self.seen_slot)
-        back: Index = step
-        while back <= min(7 * step, TURNS):
-            cell: Pointer = today + 2 * (TURNS * (back > turn) - back)
-            back += step
-            if cell[0] == cell[0]:
-                least = min(least, max(cell[0] - level, level - cell[1], 0.0))
-        return least if least < INFINITY else NAN
 
     @cython.cfunc
     def knows(self, weekly: Flag) -> Flag:

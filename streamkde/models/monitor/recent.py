@@ -92,5 +92,9 @@ class Recent(Stateful):
         self.n, self.remote_run = self.n + 1, (self.remote_run + 1) * self.remote
         self.pace += (fabs(self.move) - self.pace) / min(self.n, 2 * BLOCK)
         share: float = 1.0 / self.n
-        kept: float = self.root_square_move * sqrt(1.0 - share)
-        self.root_square_move = hypot(kept, self.move * sqrt(share))
+        before: float = self.root_square_move
+        root: float = sqrt(before * before * (1.0 - share) + self.move * self.move * share)
+        # hypot is slow, and only needed where the squares leave the range of doubles.
+        if not 1e-150 < root < 1e150:
+            root = hypot(before * sqrt(1.0 - share), self.move * sqrt(share))
+        self.root_square_move = root

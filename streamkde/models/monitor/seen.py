@@ -7,8 +7,13 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.cpython.bytearray import PyByteArray_AS_STRING
+from cython.cimports.cpython.bytearray import (
+    PyByteArray_AS_STRING,
+    PyByteArray_GET_SIZE,
+    PyByteArray_Resize,
+)
 from cython.cimports.libc.math import INFINITY, NAN, fabs
+from cython.cimports.libc.string import memmove
 
 from streamkde._core.base.c_types import Flag, Index, Pointer
 from streamkde._core.base.exported import State, floats, require
@@ -29,6 +34,23 @@ LINE_BYTES = cython.declare(cython.const[cython.int], 32)
 REMOTE = cython.declare(cython.double, 5.0)
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _nearest(lines: Pointer, size: Index, x: float) -> Index:
+    """The line whose value is nearest, or 0 if there is none."""
+    if size < 2:
+        return 0
+    below: Index = 0
+    pairs: Index = size - 1
+    while pairs > 1:
+        middle: Index = below + 4 * (pairs >> 1)
+        below = middle if lines[middle] < x else below
+        pairs -= pairs >> 1
+    low: float = lines[below]
+    return (below >> 2) + ((x > low) & (x - low >= lines[below + 4] - x))
+
+
 @cython.final
 @cython.cclass
 class Seen(Stateful):
@@ -39,17 +61,12 @@ class Seen(Stateful):
     total: float
     low: float  # the range, less what is remote
     high: float
-    # A value is mostly judged and then learned, so the last search is kept.
-    sought: float
-    found: Index
+    found: Index  # the line that `distance` last found nearest
 
-    _transient = "sought found"
-
-    def _reset_caches(self) -> None:
-        self.sought = NAN
+    _transient = "found"
 
     def __init__(self, places: Index) -> None:
-        self.places, self.lines, self.sought = places, bytearray(), NAN
+        self.places, self.lines = places, bytearray()
 
     def table(self) -> Any:
         """A copy of the lines."""
@@ -57,7 +74,7 @@ class Seen(Stateful):
 
     @cython.cfunc
     def restore(self, lines: bytearray, low: float, high: float) -> None:
-        self.lines, self.low, self.high, self.total, self.sought = lines, low, high, 0.0, NAN
+        self.lines, self.low, self.high, self.total = lines, low, high, 0.0
         sound: Flag = self.size() <= self.places
         i: Index
         for i in range(self.size()):
@@ -70,8 +87,9 @@ class Seen(Stateful):
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(check=False)
     def size(self) -> Index:
-        return len(self.lines) >> 5
+        return 0 if self.lines is None else PyByteArray_GET_SIZE(self.lines) >> 5
 
     @cython.cfunc
     @cython.inline
@@ -81,38 +99,20 @@ class Seen(Stateful):
         return cython.cast(cython.p_double, PyByteArray_AS_STRING(self.lines)) + 4 * i
 
     @cython.cfunc
-    @cython.inline
-    def nearest(self, x: float) -> Index:
-        """The line whose value is nearest, or 0 if there is none."""
-        if x != self.sought:
-            self.sought, self.found = x, self.search(x)
-        return self.found
-
-    @cython.cfunc
-    def search(self, x: float) -> Index:
-        size: Index = self.size()
-        if size < 2:
-            return 0
-        values: Pointer = self.line(0)
-        below: Index = 0
-        pairs: Index = size - 1
-        while pairs > 1:
-            half: Index = pairs >> 1
-            below += half * (values[4 * (below + half)] < x)
-            pairs -= half
-        low: float = values[4 * below]
-        return below + ((x > low) & (x - low >= values[4 * below + 4] - x))
-
-    @cython.cfunc
     def is_remote(self, x: float) -> Flag:
         return max(self.low - x, x - self.high) > REMOTE * (self.high - self.low) > 0.0
 
     @cython.cfunc
     def distance(self, x: float) -> float:
         """To the nearest value that is no longer a fault."""
-        line: Pointer = self.line(self.nearest(x))
-        if self.size() and line[STRIKES] <= 0.0:
-            return fabs(x - line[VALUE])
+        size: Index = self.size()
+        lines: Pointer = self.line(0)
+        found: Index = self.found
+        # Rounded readings repeat, and the views of the cycle mostly see 0.
+        if not (0 <= found < size and lines[4 * found + VALUE] == x):
+            found = self.found = _nearest(lines, size, x)
+        if size and lines[4 * found + STRIKES] <= 0.0:
+            return fabs(x - lines[4 * found + VALUE])
         least: float = INFINITY
         i: Index
         for i in range(self.size()):
@@ -121,34 +121,60 @@ class Seen(Stateful):
         return least
 
     @cython.cfunc
+    @cython.exceptval(check=False)
+    def revisit(self, i: Index, x: float, now: float) -> Flag:
+        """`add` an ordinary reading, if line `i` is its nearest and stands for it as it is."""
+        last: Index = self.size() - 1
+        if not (0 <= i <= last and self.low <= x <= self.high):
+            return False
+        line: Pointer = self.line(i)
+        away: float = fabs(x - line[VALUE])
+        sure: Flag = (i == 0) | (away < x - line[-4 * (i > 0)])
+        sure &= (i == last) | (away < line[4 * (i < last)] - x)
+        if not (sure and away <= (self.high - self.low) / self.places and line[STRIKES] <= 0.0):
+            return False
+        self.total, line[COUNT], line[LAST] = self.total + 1.0, line[COUNT] + 1.0, now
+        return True
+
+    @cython.cfunc
     def add(self, x: float, count: float, now: float, strikes: float) -> None:
         self.total += count
-        i: Index = self.nearest(x)
-        line: Pointer = self.line(i)
-        if self.size() and fabs(x - line[VALUE]) <= (self.high - self.low) / self.places:
+        i: Index = _nearest(self.line(0), self.size(), x)
+        if self.size() and fabs(x - self.line(i)[VALUE]) <= (self.high - self.low) / self.places:
+            line: Pointer = self.line(i)
             line[COUNT] += count
             line[LAST], line[STRIKES] = now, min(line[STRIKES], max(strikes, 0.0))
             if self.low <= x <= self.high:
                 return
             line[VALUE] = x
         else:
-            i += self.size() > 0 and x > line[VALUE]
-            self.lines[LINE_BYTES * i : LINE_BYTES * i] = bytes(LINE_BYTES)
-            line = self.line(i)
-            line[VALUE], line[COUNT], line[LAST], line[STRIKES] = x, count, now, strikes
-            if self.size() > self.places:
-                self.join_closest()
-        self.sought = NAN
+            self.insert(i + (self.size() > 0 and x > self.line(i)[VALUE]), x, count, now, strikes)
         self.measure()
+
+    @cython.cfunc
+    def insert(self, i: Index, x: float, count: float, now: float, strikes: float) -> None:
+        size: Index = len(self.lines) >> 5
+        self.resize(size + 1)
+        line: Pointer = self.line(i)
+        memmove(line + 4, line, LINE_BYTES * (size - i))
+        line[VALUE], line[COUNT], line[LAST], line[STRIKES] = x, count, now, strikes
+        if size >= self.places:
+            self.join_closest()
+
+    @cython.cfunc
+    def resize(self, size: Index) -> None:
+        if PyByteArray_Resize(self.lines, LINE_BYTES * size) < 0:
+            raise MemoryError
 
     @cython.cfunc
     def join_closest(self) -> None:
         """The outermost values stay where they are."""
         best: Index = 1
+        least: float = self.gap(0, 2)
         i: Index
         for i in range(2, self.size() - 1):
-            if self.gap(i - 1, i + 1) < self.gap(best - 1, best + 1):
-                best = i
+            if self.gap(i - 1, i + 1) < least:
+                best, least = i, self.gap(i - 1, i + 1)
         upwards: Flag = self.gap(best, best + 1) < self.gap(best - 1, best)
         gone: Pointer = self.line(best)
         heir: Pointer = self.line(best + (1 if upwards else -1))
@@ -158,13 +184,14 @@ class Seen(Stateful):
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(check=False)
     def gap(self, lower: Index, upper: Index) -> float:
         return self.line(upper)[VALUE] - self.line(lower)[VALUE]
 
     @cython.cfunc
     def delete(self, i: Index) -> None:
-        self.sought = NAN
-        del self.lines[LINE_BYTES * i : LINE_BYTES * (i + 1)]
+        memmove(self.line(i), self.line(i + 1), LINE_BYTES * (self.size() - i - 1))
+        self.resize(self.size() - 1)
 
     @cython.cfunc
     def measure(self) -> None:
@@ -173,7 +200,13 @@ class Seen(Stateful):
         if size == 0:
             return
         first: Index = self.place_of(0.05)
-        last: Index = self.place_of(0.95)
+        last: Index = size - 1
+        above_it: float = self.line(last)[COUNT]
+        while last > first and self.total - above_it >= 0.95 * self.total:
+            last -= 1
+            above_it += self.line(last)[COUNT]
+        if max(self.gap(0, first), self.gap(last, size - 1)) <= REMOTE * self.gap(first, last):
+            first, last = 0, size - 1
         grown: Flag = True
         while grown:
             reach: float = REMOTE * self.gap(first, last)
@@ -218,7 +251,7 @@ class Seen(Stateful):
 
     @cython.cfunc
     def next_strikes(self, x: float, reach: float, first: float, now: float) -> float:
-        line: Pointer = self.line(self.nearest(x))
+        line: Pointer = self.line(_nearest(self.line(0), self.size(), x))
         repeated: Flag = self.size() > 0 and fabs(x - line[VALUE]) <= reach
         # Only what comes again soon is a habit.
         repeated = repeated and now - line[LAST] < TUNED.lapse / 10.0

@@ -28,7 +28,8 @@ from streamkde.models.monitor.rules import ColumnRule, is_ignored, settings_for
 from streamkde.models.monitor.wording import Event, event_at, stamp
 
 MOST_COLUMNS = 200
-FORGET_EVERY = cython.declare(cython.const[cython.int], 64)
+BARE = cython.declare(list, ["value"])
+FORGET_EVERY = cython.declare(cython.const[cython.int], 64)  # a power of two
 
 
 @cython.cclass
@@ -63,6 +64,13 @@ class Sensor(Stateful):
     @cython.cfunc
     def _read(self, x: Any, learning: Flag) -> None:
         """Put a reading in `_row`. One that is refused changes nothing."""
+        if type(x) is float and fabs(x) < 1e300 and self._names == BARE:
+            self._row[0] = x
+        else:
+            self._read_cells(x, learning)
+
+    @cython.cfunc
+    def _read_cells(self, x: Any, learning: Flag) -> None:
         row: dict[Any, Any] = (
             x if type(x) is dict else dict(x.items()) if hasattr(x, "items") else {"value": x}
         )
@@ -105,13 +113,14 @@ class Sensor(Stateful):
     @cython.cfunc
     def _take(self, now: float, wall: float, listened: float, events: list[Event]) -> list[Event]:
         """Judge and learn `_row`. `listened` is NaN unless `now` is only a time of arrival."""
-        self._judge(now if listened != listened else NAN, wall)
+        flagged: Flag = self._judge(now if listened != listened else NAN, wall) > 1.0
         if self._detector is not None:
-            self._consult_detector(now)
+            flagged |= self._consult_detector(now)
         self._n, self._learned = self._n + 1, self._learned + 1
         if now == now:
             self._hear(now, listened, events)
-        self._follow_alarm(now, events)
+        if flagged:
+            self._follow_alarm(now, events)
         self._learn(now, events)
         return events
 
@@ -150,7 +159,7 @@ class Sensor(Stateful):
                     column.judge.excuse_relation()
         return score
 
-    def _consult_detector(self, now: float) -> None:
+    def _consult_detector(self, now: float) -> bool:
         """Three rare rows in five are flagged."""
         row = dict(zip(self._names, np.asarray(self._row).tolist(), strict=True))
         rare: Flag = self._detector.is_anomaly_one(row)
@@ -162,6 +171,7 @@ class Sensor(Stateful):
         for name in faults:
             column: Column = self._columns[self._places[name]]
             column.judge.flag_as_rare()
+        return bool(faults)
 
     @cython.cfunc
     def _follow_alarm(self, now: float, events: list[Event]) -> None:
@@ -208,14 +218,14 @@ class Sensor(Stateful):
             elif column.miss(self._learned):
                 fields = blank_fields(self._names[j], column.blanks, self._pulse.pace, False)
                 events.append(self._event("silent", now, fields))
-            if self._learned % FORGET_EVERY == 0:
+            if self._learned & (FORGET_EVERY - 1) == 0:
                 column.judge.forget(self._learned, self._learned - self._remembered_rows())
             still_open |= column.alarm.age > 0
-        relations: Relations | None = self._relations
-        if self._alarm and not still_open:
+        if self._alarm is not None and not still_open:
             events.append(self._event("alarm_end", now, end_fields(self._alarm)))
             self._alarm = None
-        elif relations is not None and not (self._alarm or self._frozen):
+        elif self._relations is not None and self._alarm is None and not self._frozen:
+            relations: Relations = self._relations
             relations.learn(self._signals)
 
     @cython.cfunc

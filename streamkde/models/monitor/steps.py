@@ -10,12 +10,12 @@ from streamkde._core.base.state import Stateful
 from streamkde.models.monitor.packing import LineFormat
 
 # A constant has no scale but its size: a battery's step from 100 to 99 and a pump's stop, from 1 to
-# 0, differ in nothing else. So a first move under this share of it is taken for the sensor's step.
+# 0, differ in nothing else. So a first fall under this share of it is taken for the sensor's step.
 SMALL_FALL = cython.declare(cython.double, 0.051)
-SMALL_RISE = cython.declare(cython.double, 0.01)
 FEWEST_MOVES = cython.declare(cython.Py_ssize_t, 32)
 FEWEST_COUNTS = cython.declare(cython.Py_ssize_t, 16)
 COUNTS_AFTER_A_TURN = cython.declare(cython.Py_ssize_t, 256)
+MOST_COUNTS = cython.declare(cython.Py_ssize_t, 1 << 40)
 
 STEPS_LINE = LineFormat(
     "step moves run travelled needed still longest_still", "last fine direction counts"
@@ -56,15 +56,15 @@ class Steps(Stateful):
         """The step of a rounded sensor, if `x` came next. A switch has none."""
         size: float = fabs(x - self.last)
         if self.step == 0.0:
-            small: float = SMALL_FALL if x < self.last else SMALL_RISE
-            return size if size <= small * fabs(self.last) else 0.0
-        if not (self.fine or many_values or self.counts or self.falls_again(x)):
+            return size if x < self.last and size <= SMALL_FALL * fabs(self.last) else 0.0
+        if not (self.fine or many_values or self.counts or self.goes_on(x)):
             return 0.0
         return size if 0.0 < size < self.step else self.step
 
     @cython.cfunc
-    def falls_again(self, x: float) -> Flag:
-        return self.run == self.moves and self.direction < 0.0 and x < self.last
+    def goes_on(self, x: float) -> Flag:
+        """The way that every move has gone."""
+        return self.run == self.moves and (x - self.last) * self.direction > 0.0
 
     @cython.cfunc
     def stepped_away(self) -> float:
@@ -96,7 +96,7 @@ class Steps(Stateful):
                 return
             if self.turns_back(x):
                 # A slow wave runs one way too, for a while.
-                self.needed = max(self.needed, COUNTS_AFTER_A_TURN, min(8 * self.run, 1 << 40))
+                self.needed = max(self.needed, COUNTS_AFTER_A_TURN, min(8 * self.run, MOST_COUNTS))
                 self.run, self.travelled = 0, 0.0
             self.run, self.travelled = self.run + 1, self.travelled + size
             self.direction = 1.0 if x > self.last else -1.0

@@ -7,7 +7,7 @@ from typing import Annotated
 import cython
 from cython.cimports.libc.math import NAN, fabs, sqrt
 
-from streamkde._core.base.c_types import Flag, Index, Pointer
+from streamkde._core.base.c_types import Bits, Flag, Index, Pointer
 from streamkde._core.base.state import Stateful
 from streamkde.models.monitor.packing import LineFormat
 from streamkde.models.monitor.seen import Seen
@@ -33,6 +33,7 @@ class View(Stateful):
     place: Index  # among the kinds of view
     share: float
     moves: float
+    youth: float
     seen: Seen
     episode: Seen | None  # what came during the alarm that is open
     queue: Annotated[Pointer, 16]
@@ -44,30 +45,36 @@ class View(Stateful):
     leeway: float  # the least margin, once it is frozen
     latest: float  # the value last judged
     distance: float
+    # A byte for each of the last sixteen values: the line that was nearest when it was judged.
+    newer_hints: Bits
+    older_hints: Bits
 
-    _transient = "latest distance"
+    _transient = "latest distance newer_hints older_hints"
 
     def __init__(self, place: Index, share: float, moves: float, delay: Index) -> None:
         self.place, self.share, self.moves, self.delay = place, share, moves, delay
-        self.seen = Seen(int(min(max(3.0 / share, 32.0), 96.0)))
-        self.latest = NAN
+        self.seen = Seen(cython.cast(cython.Py_ssize_t, min(max(3.0 / share, 32.0), 96.0)))
+        self.youth, self.latest = TUNED.youth * sqrt(delay), NAN
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(check=False)
     def experience(self) -> float:
         """How many values it has learned. Those of an open alarm are not among them yet."""
         return self.n - self.delay - (0.0 if self.episode is None else self.episode.total)
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(check=False)
     def is_warm(self) -> Flag:
-        return self.experience() >= WARM_UP and self.seen.total > 0.0
+        return self.experience() >= WARM_UP and self.seen is not None and self.seen.total > 0.0
 
     @cython.cfunc
     def is_remote(self, x: float) -> Flag:
         return self.is_warm() and self.seen.is_remote(x)
 
     @cython.cfunc
+    @cython.inline
     def extent(self) -> float:
         return self.seen.high - self.seen.low
 
@@ -75,14 +82,16 @@ class View(Stateful):
     def excess(self, x: float, least: float, allowance: float) -> float:
         """The distance over the margin, which has this allowance and is at least `least`."""
         self.latest, self.distance = x, 0.0
-        if x != x or not self.is_warm():
+        experience: float = self.experience()
+        if x != x or experience < WARM_UP or not self.seen.total > 0.0:
             return 0.0
         self.distance = self.seen.distance(x)
         if self.distance == 0.0:
             return 0.0
-        margin: float = self.share * self.extent() * (1.0 + TUNED.habit * self.alarms)
+        margin: float = self.share * (self.seen.high - self.seen.low)
+        margin *= 1.0 + TUNED.habit * self.alarms
         # A young view has not met all of its range, least of all one of overlapping means.
-        unmet: float = TUNED.youth * sqrt(self.delay) / self.experience()
+        unmet: float = self.youth / experience
         margin += 0.0 if self.frozen else unmet * self.movement
         # The further out a value lies, the less exactly it repeats.
         margin += 0.25 * max(max(self.seen.low - x, x - self.seen.high) - self.distance, 0.0)
@@ -97,18 +106,28 @@ class View(Stateful):
         delay: Index = self.delay
         slot: Index = self.n & (delay - 1) & 15
         oldest: float = self.queue[slot]
+        found: Index = self.seen.found
+        hint: Index = found if delay == 1 else self.older_hints >> 56
+        self.older_hints = self.older_hints << 8 | self.newer_hints >> 56
+        self.newer_hints = self.newer_hints << 8 | found
         self.queue[slot] = x
-        self.n += 1
+        self.n = self.n + 1
         if self.n <= delay or (self.frozen and not in_alarm):
             return
+        due: float = x if delay == 1 else oldest
         if in_alarm:
-            if self.episode is None:
-                self.episode = Seen(self.seen.places)
-            self.episode.add(x if delay == 1 else oldest, 1.0, now, -1.0)
+            self.set_aside(due, now)
             return
-        self.seen.add(x if delay == 1 else oldest, 1.0, now, -1.0)
-        change: float = min(fabs(x - oldest), self.extent(), 1e307)
-        self.movement += (change - self.movement) / min(self.n - delay, 1024)
+        if not self.seen.revisit(hint, due, now):
+            self.seen.add(due, 1.0, now, -1.0)
+        change: float = min(fabs(x - oldest), self.seen.high - self.seen.low, 1e307)
+        self.movement = self.movement + (change - self.movement) / min(self.n - delay, 1024)
+
+    @cython.cfunc
+    def set_aside(self, x: float, now: float) -> None:
+        if self.episode is None:
+            self.episode = Seen(self.seen.places)
+        self.episode.add(x, 1.0, now, -1.0)
 
     @cython.cfunc
     def forget(self, faults_before: float, all_before: float) -> None:
