@@ -340,6 +340,13 @@ def test_with_a_least_change_the_zero_of_a_constant_does_not_matter(zero, move, 
     assert [end["outcome"] for end in of(events, "alarm_end")] == ["accepted"] * paged
 
 
+@pytest.mark.parametrize("zero", [0, 273.15, -1e3, 1e6])
+def test_the_first_rise_of_a_constant_is_one_page_wherever_zero_lies(zero):
+    leak, meter = np.repeat([0.0, 1.0], 400), np.repeat(np.arange(40.0), 400)
+    for x in (leak, meter):
+        assert [page["reading"] for page in pages(sk.Monitor().update_many(zero + x))] == [401]
+
+
 @pytest.mark.parametrize("lost", ["rows", "cells"])
 def test_the_move_over_an_outage_is_no_jump(plant, lost):
     rows = np.arange(3000)

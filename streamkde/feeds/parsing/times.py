@@ -20,6 +20,7 @@ DAY = 86400.0
 SPREADSHEET_DAYS = "spreadsheet days"
 _EPOCH_UTC = EPOCH.replace(tzinfo=UTC)
 _SPREADSHEET_EPOCH_DAY = 25569
+_THOUSANDS = 1000.0 ** np.arange(4)
 _MOST_SHAPES = 400
 
 
@@ -66,7 +67,7 @@ class CountReader(TimeReader):
         if self.unit == SPREADSHEET_DAYS:
             return np.round((count - _SPREADSHEET_EPOCH_DAY) * DAY, 3)
         if self.unit is None:
-            return count / 1000.0 ** self._thousands(abs(count))
+            return count / _THOUSANDS[self._thousands(abs(count))]
         length = TIME_UNITS[self.unit]
         return count * length if length >= 1 else count / round(1 / length)
 

@@ -12,10 +12,9 @@ from streamkde.models.monitor.profile import Profile
 from streamkde.models.monitor.pulse import Pulse
 from streamkde.models.monitor.recent import RECENT_LINE, Recent
 from streamkde.models.monitor.rules import ColumnRule
-from streamkde.models.monitor.seen import Seen, export_seen, restore_seen
 from streamkde.models.monitor.steps import STEPS_LINE, Steps
 from streamkde.models.monitor.tuning import TUNING, Tuning
-from streamkde.models.monitor.view import VIEW_LINE, View
+from streamkde.models.monitor.view import VIEW_LINE, Seen, View, export_seen, restore_seen
 
 TUNED = cython.declare(Tuning, TUNING)
 # The first that flags a reading explains it. The last two keep no memory.

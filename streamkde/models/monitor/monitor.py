@@ -14,7 +14,7 @@ from cython.cimports.libc.math import NAN, fabs
 from river import base
 from river.utils import dataframe
 
-from streamkde._core.base.c_types import Flag, Index, Matrix, Vector
+from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer, Vector
 from streamkde._core.base.cycles import wall_seconds, wall_seconds_array, zone_named
 from streamkde._core.base.exported import State, export_fields, require, restore_amounts
 from streamkde._core.base.frames import raw_columns
@@ -79,10 +79,14 @@ class MonitorBase(Sensor):
         outcomes: list[Any] = []
         events: list[Event] = []
         places: list[Any] = [self._places.get(name) for name in names]
+        width: Index = table.shape[0]
+        size: Index = table.shape[1]
+        if width != len(names):
+            raise ValueError("the table needs a line for each name")
         i: Index
         for i in range(start, stop):
             try:
-                if not self._read_known(places, table, i):
+                if not (width and self._read_known(places, cython.address(table[0, i]), size)):
                     self._read_row(names, places, table, i, True)
                 now: float = times[i]
                 wall: float = now if self._zone is None else wall_seconds(now, self._zone)
@@ -95,13 +99,13 @@ class MonitorBase(Sensor):
 
     @cython.cfunc
     @cython.inline
-    def _read_known(self, places: list[Any], table: Matrix, i: Index) -> Flag:
+    def _read_known(self, places: list[Any], row: Pointer, stride: Index) -> Flag:
         """`_read` from a table, unless the row has a new column or a reading to check."""
         j: Index
         for j in range(self._row.shape[0]):
             self._row[j] = NAN
         for j in range(len(places)):
-            x: float = table[j, i]
+            x: float = row[j * stride]
             if x != x:
                 continue
             if places[j] is None or fabs(x) >= 1e300:
@@ -153,6 +157,7 @@ class MonitorBase(Sensor):
     def _each(self, X: Any, t: Any, learning: Flag) -> tuple[list[Event], Any]:
         names, readings = self._table_of(X)
         table: Matrix = readings
+        width: Index = table.shape[0]
         size: Index = table.shape[1]
         times: Vector = np.full(size, NAN) if t is None else np.array(seconds_array(t, size))
         walls: Vector = times if t is None else np.array(wall_seconds_array(t, size, self._zone))
@@ -161,7 +166,7 @@ class MonitorBase(Sensor):
         places: list[Any] = [self._places.get(name) for name in names]
         i: Index
         for i in range(size):
-            if not self._read_known(places, table, i):
+            if not (width and self._read_known(places, cython.address(table[0, i]), size)):
                 self._read_row(names, places, table, i, learning)
             if learning:
                 self._take(times[i], walls[i], NAN, events)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import cython
-from cython.cimports.libc.math import NAN, fabs
+from cython.cimports.libc.math import NAN, copysign, fabs
 
 from streamkde._core.base.c_types import Flag, Index
 from streamkde._core.base.state import Stateful
@@ -39,10 +39,6 @@ class Steps(Stateful):
 
     def __init__(self) -> None:
         self.last, self.needed = NAN, FEWEST_COUNTS
-
-    @cython.cfunc
-    def turns_back(self, x: float) -> Flag:
-        return (x - self.last) * self.direction < 0.0
 
     @cython.cfunc
     def is_reset(self, x: float) -> Flag:
@@ -94,11 +90,13 @@ class Steps(Stateful):
             if self.counts and self.is_reset(x):
                 self.travelled, self.last = 0.0, x
                 return
-            if self.turns_back(x):
-                # A slow wave runs one way too, for a while.
-                self.needed = max(self.needed, COUNTS_AFTER_A_TURN, min(8 * self.run, MOST_COUNTS))
-                self.run, self.travelled = 0, 0.0
-            self.run, self.travelled = self.run + 1, self.travelled + size
-            self.direction = 1.0 if x > self.last else -1.0
+            # Noise turns at random, so this is reckoned without a branch.
+            turned: Flag = (x - self.last) * self.direction < 0.0
+            # A slow wave runs one way too, for a while.
+            needed: Index = max(COUNTS_AFTER_A_TURN, min(8 * self.run, MOST_COUNTS))
+            self.needed = max(self.needed, turned * needed)
+            self.run = self.run * (1 - turned) + 1
+            self.travelled = min(self.travelled, 1e308) * (1 - turned) + size
+            self.direction = copysign(1.0, x - self.last)
             self.counts = self.run >= self.needed
         self.last = x
