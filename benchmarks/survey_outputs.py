@@ -5,6 +5,7 @@ The receivers are started here, on 127.0.0.1.
 
 import atexit
 import contextlib
+import hashlib
 import http.client
 import json
 import os
@@ -74,12 +75,38 @@ def _wait_until(is_done):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not is_done():
         checks.require(time.monotonic() - deadline, 0, "the delivery is late")
-        time.sleep(0.001)
+        time.sleep(0.0001)
 
 
-def _deliver(courier, events):
+class Inbox(list):
+    """What a receiver has had. Polling it would take the interpreter from the sender's thread."""
+
+    def __init__(self):
+        self._full = threading.Event()
+
+    def put(self, text):
+        self.append(text)
+        if len(self) == EVENTS:
+            self._full.set()
+
+    def emptied(self):
+        checks.holds(self._full.wait(PATIENCE_SECONDS), "the delivery is in time")
+        self._full.clear()
+        return [self.pop(0) for _ in range(EVENTS)]
+
+
+def _deliver(courier, events, inbox):
     courier.write(events)
+    texts = inbox.emptied()
     _wait_until(lambda: courier.outbox.is_idle)
+    return texts
+
+
+def _with_ids(events):
+    """A receiver can tell a repeat by its id, which is a hash of the contents."""
+    for text in map(json.dumps, events):
+        name = hashlib.sha256(text.encode()).hexdigest()[:32]
+        yield name, f'{text[:-1]}, "id": "{name}"}}'
 
 
 def to_a_file(name):
@@ -109,11 +136,11 @@ def to_a_file(name):
 
 
 def to_a_webhook(name):
-    events, bodies = _events(), []
+    events, bodies = _events(), Inbox()
 
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self):
-            bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
+            bodies.put(self.rfile.read(int(self.headers["Content-Length"])))
             self.send_response_only(204)
             self.end_headers()
 
@@ -124,28 +151,35 @@ def to_a_webhook(name):
     webhook = held.enter_context(contextlib.closing(Webhook(f"http://{HOST}:{server.server_port}")))
     webhook.open()
 
+    def post(text, headers):
+        with contextlib.closing(http.client.HTTPConnection(HOST, server.server_port)) as link:
+            link.request("POST", "/", text.encode(), headers)
+            link.getresponse().read()
+
     def ours():
-        _deliver(webhook, events)
-        return [bodies.pop(0) for _ in events]
+        return _deliver(webhook, events, bodies)
 
     def bare():
         for event in events:
-            with contextlib.closing(http.client.HTTPConnection(HOST, server.server_port)) as link:
-                link.request("POST", "/", json.dumps(event).encode())
-                link.getresponse().read()
-        return [bodies.pop(0) for _ in events]
+            post(json.dumps(event), {})
+        return bodies.emptied()
 
-    floor = floors.floor("the bare posts", bare)
+    def with_ids():
+        for key, text in _with_ids(events):
+            post(text, {"Content-Type": "application/json", "Idempotency-Key": key})
+        return bodies.emptied()
+
+    floor = floors.floor("the bare posts, with their ids and type", with_ids)
     settings = {"steps": EVENTS, "target": 1, "check": _all_came(events), "floor": floor}
     return versus(name, ours, "http.client", bare, **settings)
 
 
 def to_a_broker(name):
     """Both wait for every acknowledgement, and for a subscriber to have every event."""
-    events, payloads, subscribed = _events(), [], threading.Event()
+    events, payloads, subscribed = _events(), Inbox(), threading.Event()
     broker = held.enter_context(Broker(scratch(), "allow_anonymous true\nset_tcp_nodelay true"))
     subscriber, client = (paho.Client(paho.CallbackAPIVersion.VERSION2) for _ in range(2))
-    subscriber.on_message = lambda _, __, message: payloads.append(message.payload)
+    subscriber.on_message = lambda _, __, message: payloads.put(message.payload)
     subscriber.on_subscribe = lambda *_: subscribed.set()
     for one in (subscriber, client):
         one.connect(HOST, broker.port)
@@ -159,20 +193,20 @@ def to_a_broker(name):
     publisher = held.enter_context(contextlib.closing(MqttPublisher(link, topics, _board({}))))
     publisher.open()
 
-    def received():
-        _wait_until(lambda: len(payloads) >= EVENTS)
-        return [payloads.pop(0) for _ in events]
+    def publish(texts):
+        sent = [client.publish(topics.events, text, qos=1) for text in texts]
+        sent[-1].wait_for_publish(PATIENCE_SECONDS)
+        return payloads.emptied()
 
     def ours():
-        _deliver(publisher, events)
-        return received()
+        return _deliver(publisher, events, payloads)
 
     def bare():
-        sent = [client.publish(topics.events, json.dumps(event), qos=1) for event in events]
-        sent[-1].wait_for_publish(PATIENCE_SECONDS)
-        return received()
+        return publish(map(json.dumps, events))
 
-    floor = floors.floor("the bare messages", bare)
+    floor = floors.floor(
+        "the bare messages, with their ids", lambda: publish(text for _, text in _with_ids(events))
+    )
     settings = {"steps": EVENTS, "target": 1, "check": _all_came(events), "floor": floor}
     return versus(name, ours, "paho-mqtt", bare, **settings)
 

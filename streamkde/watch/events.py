@@ -8,6 +8,9 @@ from typing import Any
 from streamkde.models.monitor.wording import Event as Event
 from streamkde.models.monitor.wording import stamp
 
+EVENT_START = '{"event": '
+_ENCODER = json.JSONEncoder(allow_nan=False, check_circular=False)
+
 
 def event(kind: str, /, **details: Any) -> Event:
     """An event of the feed as a whole, now."""
@@ -27,7 +30,9 @@ def of_sensor(key: str | None, events: list[Event], present: float) -> list[Even
 
 
 def as_lines(events: list[Event]) -> str:
-    return "".join(json.dumps(event, allow_nan=False) + "\n" for event in events)
+    """Encoded as one list, which is faster. No text can pass for a joint, whose quotes are bare."""
+    joined = _ENCODER.encode(events)[1:-1].replace(f", {EVENT_START}", f"\n{EVENT_START}")
+    return joined and joined + "\n"
 
 
 def in_words(event: Event) -> str:

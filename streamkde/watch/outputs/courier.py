@@ -4,7 +4,7 @@ import threading
 import time
 
 from streamkde.watch.events import Event
-from streamkde.watch.outputs.outbox import MOST_EVENTS, Outbox, as_message, digest
+from streamkde.watch.outputs.outbox import MOST_EVENTS, Outbox, as_messages, digest
 from streamkde.watch.outputs.output import Output
 
 IDLE_SECONDS = 0.1
@@ -38,7 +38,7 @@ class Courier(Output):
 
     def write(self, events: list[Event]) -> int:
         dropped = self.outbox.dropped
-        self.outbox.put(map(as_message, events))
+        self.outbox.put(as_messages(events))
         if self.outbox.dropped > dropped:
             self._say_once(f"{MOST_EVENTS:,} events are waiting, so the oldest are being dropped")
         return len(events)

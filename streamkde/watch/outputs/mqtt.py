@@ -17,8 +17,8 @@ from streamkde.watch.outputs.topics import Topics
 STATE_SECONDS = 5.0
 # The will of a watch that lost power may come after its successor has said that it is online.
 _ONLINE_SECONDS = 30.0
-# Of events, and again of states. Mosquitto lets 20 be in flight.
-_IN_FLIGHT = 10
+# As many as Mosquitto allows. States take half at most.
+_IN_FLIGHT = 20
 
 
 class MqttPublisher(Courier):
@@ -47,8 +47,8 @@ class MqttPublisher(Courier):
             connection.open()
             # The broker may have restarted, and forgotten what it retained.
             self._sent, self._online_at, self._retained = {}, -math.inf, self._changes()
-        retained = list(islice(self._retained, _IN_FLIGHT))
-        events = self.outbox.first(_IN_FLIGHT, 0.0 if retained else IDLE_SECONDS)
+        retained = list(islice(self._retained, _IN_FLIGHT // 2))
+        events = self.outbox.first(_IN_FLIGHT - len(retained), 0.0 if retained else IDLE_SECONDS)
         self._send(events, retained)
         if not retained:
             self._all_is_well()
@@ -97,10 +97,11 @@ class MqttPublisher(Courier):
                 self._settle(name, accepted=not reason.is_failure)
 
         client.on_publish = on_answer
-        for name, text in events:
-            unanswered[client.publish(self._topics.events, text, qos=1).mid] = name
-        for topic, text in retained:
-            unanswered[client.publish(topic, text, qos=1, retain=True).mid] = None
+        with connection.together():
+            for name, text in events:
+                unanswered[client.publish(self._topics.events, text, qos=1).mid] = name
+            for topic, text in retained:
+                unanswered[client.publish(topic, text, qos=1, retain=True).mid] = None
         deadline = time.monotonic() + ANSWER_SECONDS
         while unanswered:
             self._check_connection()

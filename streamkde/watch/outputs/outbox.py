@@ -1,13 +1,12 @@
 """The events that one receiver has not accepted yet."""
 
 import hashlib
-import json
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable
 from itertools import islice
 
-from streamkde.watch.events import Event
+from streamkde.watch.events import Event, as_lines
 
 MOST_EVENTS = 20_000
 
@@ -16,13 +15,13 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
-def as_message(event: Event) -> tuple[str, str]:
-    """An event's id, and its JSON with the id in it.
+def as_messages(events: list[Event]) -> list[tuple[str, str]]:
+    """Each event's id, and its JSON with the id in it.
 
     The id comes from the contents, so an event that is raised again after a crash has the same.
     """
-    name = digest(json.dumps(event, sort_keys=True))
-    return name, json.dumps(event | {"id": name}, allow_nan=False)
+    texts = {digest(line): line for line in as_lines(events).splitlines()}
+    return [(name, f'{text[:-1]}, "id": "{name}"}}') for name, text in texts.items()]
 
 
 class Outbox:

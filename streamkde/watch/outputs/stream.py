@@ -7,13 +7,13 @@ import stat
 from contextlib import suppress
 from typing import TextIO
 
-from streamkde.watch.events import Event, as_lines
+from streamkde.watch.events import EVENT_START, Event, as_lines
 from streamkde.watch.outputs.output import Output, descriptor_of, has_room
 
 # A pipe that has room takes this much whole, and without waiting.
 _ATOMIC_SIZE = getattr(select, "PIPE_BUF", 512)
 _WAIT_SECONDS = 0.1
-_EVENT_START = b'{"event": '
+_EVENTS_A_WRITE = 1000
 _LONGEST_EVENT = 1 << 20
 
 
@@ -30,16 +30,14 @@ class EventStream(Output):
         if descriptor is None:
             self._stream.write(as_lines(events))
             return len(events)
-        if not has_room(self._stream, _WAIT_SECONDS):
+        if _is_file(descriptor):
+            data = as_lines(events[:_EVENTS_A_WRITE]).encode()
+        elif has_room(self._stream, _WAIT_SECONDS):
+            data = _for_a_pipe(events)[: self._begun + _ATOMIC_SIZE]
+        else:
             return 0
-        data = b""
-        for event in events:
-            line = as_lines([event]).encode()
-            if data and len(data) + len(line) > _ATOMIC_SIZE:
-                break
-            data += line
         try:
-            end = self._begun + os.write(descriptor, data[self._begun :][:_ATOMIC_SIZE])
+            end = self._begun + os.write(descriptor, data[self._begun :])
         except BlockingIOError:
             return 0
         except OSError:
@@ -80,11 +78,22 @@ class EventFile(EventStream):
         self._stream.close()
 
 
+def _for_a_pipe(events: list[Event]) -> bytes:
+    """As many whole lines as it takes at once, and at least one."""
+    data = b""
+    for event in events:
+        line = as_lines([event]).encode()
+        if data and len(data) + len(line) > _ATOMIC_SIZE:
+            break
+        data += line
+    return data
+
+
 def _is_torn_event(line: bytes) -> bool:
     with suppress(ValueError):
         json.loads(line)
         return False
-    return _EVENT_START.startswith(line[: len(_EVENT_START)])
+    return EVENT_START.encode().startswith(line[: len(EVENT_START)])
 
 
 def _is_file(descriptor: int) -> bool:

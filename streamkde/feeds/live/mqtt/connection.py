@@ -8,7 +8,8 @@ import select
 import socket
 import ssl
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -161,14 +162,21 @@ class Connection:
         """Hand at most one packet to the client's callbacks."""
         self.client.loop_read()
 
-    def acknowledge(self, messages: list[paho.MQTTMessage]) -> None:
-        """Together, as a packet of its own for each would wake the broker each time."""
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Send in one go, as a packet for each message would wake the broker each time."""
         link = self.client.socket()
         _set_option(link, _HOLD_BACK, True)
-        for message in messages:
-            if self.is_open:
-                self.client.ack(message.mid, message.qos)
-        _set_option(link, _HOLD_BACK, False)
+        try:
+            yield
+        finally:
+            _set_option(link, _HOLD_BACK, False)
+
+    def acknowledge(self, messages: list[paho.MQTTMessage]) -> None:
+        with self.together():
+            for message in messages:
+                if self.is_open:
+                    self.client.ack(message.mid, message.qos)
 
     def close(self) -> None:
         if self.is_open:
