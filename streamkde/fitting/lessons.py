@@ -21,6 +21,15 @@ class Lesson:
         self.values, self.times, self.source = batch.values, batch.times, source
         self._labels = batch.labels.array() if batch.labels else None
 
+    @property
+    def unlabelled(self) -> int:
+        return 0 if self._labels is None else self._labels.tolist().count(None)
+
+    def words(self) -> dict[str, Any]:
+        """Its labels and its columns of categories, by where they stand."""
+        found = {repr(name): cells for name, cells in self.values.items() if cells.dtype == object}
+        return found if self._labels is None else {"--label": self._labels} | found
+
     def teach(self, model: Any, key: str | None, column: str | None) -> None:
         """Give a model the key's readings of one column, or with None its whole rows."""
         run = self.runs[key]

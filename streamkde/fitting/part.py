@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from streamkde.feeds import Account, Batch, Log, Tally
 from streamkde.feeds.parsing.options import MAX_KEYS
+from streamkde.feeds.parsing.remarks import Lookalikes
 from streamkde.fitting.lessons import Lesson, lessons
 from streamkde.fitting.recipe import Recipe
 
@@ -45,6 +46,9 @@ class Part:
         self.tally, self.account = Tally(), Account()
         self.columns: dict[str, None] = {}
         self.keys: dict[str | None, None] = {}
+        # The labels and the categories met, by where they stand.
+        self.words: dict[str, dict[object, None]] = {}
+        self.unlabelled = 0
         # By column, or under None if the model takes whole rows; then by key.
         self.models: dict[str | None, dict[str | None, Any]] = {}
         # Each key's first and last row, where files must follow each other in time.
@@ -59,6 +63,8 @@ class Part:
                 self.settle_zone(log.account.zone)
             self.columns |= dict.fromkeys(lesson.values)
             self._add_keys(lesson.runs)
+            self._add_words(lesson.words())
+            self.unlabelled += lesson.unlabelled
             if self.recipe.ordered and lesson.times is not None:
                 for key, run in lesson.runs.items():
                     self._extend(key, *(Stamp(t, log.name) for t in lesson.times[run][[0, -1]]))
@@ -85,6 +91,8 @@ class Part:
         """Take in the part that comes next, which is left as it was."""
         self.columns |= later.columns
         self._add_keys(later.keys)
+        self._add_words(later.words)
+        self.unlabelled += later.unlabelled
         for key, ends in later.ends.items():
             self._extend(key, *ends)
         for column, models in later.models.items():
@@ -92,6 +100,12 @@ class Part:
                 self._model(key, column).merge(model)
         self.tally.merge(later.tally)
         self.account.merge(later.account)
+
+    def remark_on_names(self) -> None:
+        if self.unlabelled:
+            self.tally.notes.append(f"rows left out for want of a --label: {self.unlabelled:,}")
+        for place, names in {"--by": self.keys, **self.words}.items():
+            self.account.remarks += Lookalikes(place).remarks(names)
 
     def result(self) -> ModelsByKey:
         """Each key's models, in the shape that `fit` promises."""
@@ -130,6 +144,11 @@ class Part:
                 f"{count:,} keys times {len(self.columns):,} columns is over the limit of "
                 f"{MAX_MODELS:,} models: name fewer with --column"
             )
+
+    def _add_words(self, words: Mapping[str, Iterable[object]]) -> None:
+        for place, found in words.items():
+            if len(known := self.words.setdefault(place, {})) < MAX_KEYS:
+                known |= dict.fromkeys(found)
 
     def _extend(self, key: str | None, first: Stamp, last: Stamp) -> None:
         start, end = self.ends.get(key, (first, first))

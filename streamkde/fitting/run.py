@@ -123,6 +123,7 @@ def fit_logs(
                 _settle_zone(part, shards, spread)
                 part = fit_on_cluster(client, shards, part)
         _add_notes(part, shards, alone)
+    part.remark_on_names()
     models = part.result()
     model = models if options.get("by") else models[None]
     return Fitted(model, list(part.columns), part.tally, part.account)

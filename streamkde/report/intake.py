@@ -16,6 +16,7 @@ from typing import IO
 from streamkde.feeds import Account, Log, LogOptions, Tally
 from streamkde.feeds.files.shards import is_archive, plan_shards
 from streamkde.feeds.parsing.options import NoTimes, Request
+from streamkde.feeds.parsing.remarks import Lookalikes
 from streamkde.report.spool import Chunk, Spool, Stretch, columns_of
 
 
@@ -110,6 +111,7 @@ def _sensors(spool: Spool, intake: Intake) -> list[SensorRows]:
     for stretch in spool.stretches.values():
         if stretch.columns:
             by_key.setdefault(stretch.key, []).append(stretch)
+    intake.account.remarks += Lookalikes("--by").remarks(by_key)
     sensors, apart = [], False
     folder = shared_folder(list(intake.files))
     for key, stretches in by_key.items():

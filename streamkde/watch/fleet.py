@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 from streamkde.feeds.parsing.records import EXAMPLES_KEPT, Rows, Tally, excerpt
+from streamkde.feeds.parsing.remarks import Lookalikes
 from streamkde.watch import version_1
 from streamkde.watch.events import Event, event, of_sensor
 from streamkde.watch.silence import Silence
@@ -30,6 +31,7 @@ class Fleet:
         self.heard_at: dict[str | None, float] = {}
         self.counts: Counter[str] = Counter()
         self.notes = starts.notes
+        self._lookalikes = Lookalikes("the sensors' names")
         self._unreported = 0
         self._examples: list[str] = []
         self._expect_baseline()
@@ -42,6 +44,7 @@ class Fleet:
     def _add(self, key: str | None, monitor: Any) -> None:
         self.sensors[key] = monitor
         self.silence.expect(key)
+        self.notes += self._lookalikes.remarks([key])
 
     def state(self) -> dict[str, Any]:
         sensors = {
@@ -65,6 +68,7 @@ class Fleet:
                 del self.silence.hearings[key]
             else:
                 self.sensors[key] = self._starts.like(key, saved["monitor"])
+        self._lookalikes.remarks(self.sensors)
         self.counts = Counter(state["counts"])
         self._expect_baseline()
 

@@ -7,6 +7,7 @@ from rich.console import Console
 
 import streamkde as sk
 from streamkde.feeds import Record
+from streamkde.watch.events import as_lines
 from streamkde.watch.fleet import Fleet
 from streamkde.watch.starts import Starts
 from streamkde.watch.view import LiveView
@@ -125,3 +126,10 @@ def test_the_live_view_draws_densities_and_shows_names_as_text():
     assert "[/bold]\\x1b[2J  x is 50, usually" in alarm
     assert first.split()[:2] == ["[/bold]\\x1b[2J", "ALARM"]
     assert second.split()[:2] == ["a", "ok"] and "█" in second
+
+
+def test_text_like_the_start_of_an_event_splits_no_line():
+    names = ['}, {"event": ', "a\nb\u2028", ", {"]
+    events = [{"event": "drift", "sensor": name, "faults": {"event": {name: 1}}} for name in names]
+    assert as_lines(events) == "".join(json.dumps(event) + "\n" for event in events)
+    assert as_lines([]) == ""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from math import isfinite, nan
+from unicodedata import normalize
 
 from streamkde.feeds.parsing.options import Doubt
 
@@ -34,6 +35,7 @@ _CODE = re.compile(r"\s*\d+[AGHKLMNS]\s*")
 _TYPOGRAPHY = str.maketrans("−–\xa0\u202f\u2009'’", "--     ") | {
     wide: wide - 0xFEE0 for wide in range(ord("＋"), ord("９") + 1)
 }
+_INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\0\u200b\u200e\u200f\u2060\ufeff")
 _SPELLED_WITH = {
     mark: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -194,8 +196,16 @@ def as_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
+def _as_name(cell: object) -> str:
+    """Without what cannot be seen: surrounding space, and how an accent is encoded."""
+    text = (cell if type(cell) is str else as_text(cell)).strip()
+    if text.isascii() and "\0" not in text:
+        return text
+    return normalize("NFC", text.translate(_INVISIBLE).strip())
+
+
 def read_key(cell: object) -> str | None:
-    return (cell if type(cell) is str else as_text(cell)).strip() or None
+    return _as_name(cell) or None
 
 
 def join_key(parts: Sequence[str | None]) -> str | None:
@@ -206,5 +216,5 @@ def join_key(parts: Sequence[str | None]) -> str | None:
 
 
 def read_label(cell: object) -> str | None:
-    text = as_text(cell).strip()
+    text = _as_name(cell)
     return None if text.lower() in MISSING_LABELS else text

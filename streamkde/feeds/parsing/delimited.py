@@ -25,6 +25,7 @@ from streamkde.feeds.parsing.text_rows import Split, TextRows
 MOST_LINES_A_ROW = 100
 _MOST_FOOTER_LINES = 30
 _ROWS_THAT_CONFIRM = 3
+_ROWS_OF_A_HABIT = 10
 _SUMMARY = re.compile(r"\W*(?:(?:grand |sub)?totals?|summ?e?|average|avg|mean)\W*", re.IGNORECASE)
 _STATISTIC = re.compile(rf"{_SUMMARY.pattern}|(?:min|max)(?:imum)?\W*|median|count|std\w*", re.I)
 
@@ -165,7 +166,19 @@ class DelimitedRows(TextRows):
             if cells and not (is_cut or _is_footer(cells, layout)):
                 break
             length = count
+        if not length and _ends_short(lines[-_MOST_FOOTER_LINES:], layout):
+            self.meaning.tally.add_note(
+                f"the last line of {self.meaning.tally.source}, {excerpt(lines[-1])}, was read, "
+                "but may be cut off: it has no line end, and its last number is short"
+            )
         return length
+
+
+def _ends_short(lines: Sequence[str], layout: Layout) -> bool:
+    """Whether the last cell of all is a whole number, and shorter than any above it."""
+    *above, last = [line.rpartition(layout.delimiter)[2].strip() for line in lines] or [""]
+    is_whole = len(layout.names) - 1 in layout.typed and last.strip("-.,").isdigit()
+    return is_whole and len(above) >= _ROWS_OF_A_HABIT and len(last) < min(map(len, above))
 
 
 def holds_data(cells: list[str], layout: Layout) -> bool:

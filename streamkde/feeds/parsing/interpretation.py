@@ -187,6 +187,8 @@ class Interpretation:
     def require_readings(self) -> None:
         """Raise unless a column has shown numbers, or with `expects_more` still might."""
         if not self.features and not (self.expects_more and self._words):
+            if not self.names:
+                raise NoReadings("found no row under the header")
             raise NoReadings(f"found no column of numbers among {listing(self.names)}")
         if self.request.timed and not self.timelines and not self.live:
             raise NoTimes(f"found no column of dates; give --time one of {listing(self.names)}")

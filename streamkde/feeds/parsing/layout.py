@@ -174,7 +174,7 @@ def _try_delimiter(
         while start < len(rows) and _is_unit_row(rows[start], kinds[start], typed):
             if lines[start].count('"') % 2:
                 break  # A row whose quoted cell runs on.
-            if request.categories and _has_a_class(rows[start], header, request.label):
+            if request.categories and _has_a_class(rows[start:], header, request.label):
                 break
             units = units or rows[start]
             start += 1
@@ -279,18 +279,22 @@ def _is_unit_row(row: list[str], kinds: list[str], typed: dict[int, str]) -> boo
     cells = [(row[index].strip(), kinds[index]) for index in typed if index < len(row)]
     # Dashes stand for "no unit", and where the stamp is missing too they are no readings.
     is_dated = any(kind in TIMES for kind in typed.values())
-    if not any(map(str.strip, row)) or (is_dated and set(kinds) == {"missing"}):
+    is_dashes = len(row) > 1 and not "".join(row).strip("-–— ")
+    if not any(map(str.strip, row)) or is_dashes or (is_dated and set(kinds) == {"missing"}):
         return True
     return not any(kind in _TYPED for kind in kinds) and any(
         kind == "text" and not _SPOILT_READING.fullmatch(cell) for cell, kind in cells
     )
 
 
-def _has_a_class(row: list[str], header: list[str], label: str | None) -> bool:
-    """Which makes it a row, although it has only words."""
-    cells = dict(zip(map(name_key, header), map(str.strip, row), strict=False))
-    cell = cells.get(name_key(label or ""), "")
-    return not is_missing(cell) and not (len(cell) > 1 and _UNIT.fullmatch(cell))
+def _has_a_class(rows: list[list[str]], header: list[str], label: str | None) -> bool:
+    """Whether the first has one that others have, which makes it a row although it is all words."""
+    names = list(map(name_key, header))
+    if name_key(label or "") not in names:
+        return False
+    place = names.index(name_key(label or ""))
+    cell, *later = ("".join(row[place : place + 1]) for row in rows)
+    return not is_missing(cell) and name_key(cell) in map(name_key, later)
 
 
 def header_names(header: Sequence[str]) -> list[str]:

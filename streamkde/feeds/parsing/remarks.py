@@ -1,11 +1,11 @@
 """What is read as written, and yet looks as if it needs an option."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from streamkde.feeds.parsing.cells import NumberReader, as_text, readings
-from streamkde.feeds.parsing.columns import LogColumn
-from streamkde.feeds.parsing.records import listing
+from streamkde.feeds.parsing.columns import LogColumn, name_key
+from streamkde.feeds.parsing.records import excerpt, listing
 
 _KEY_NAME = re.compile(
     r"(?:.*[\W_])?(?:tag|sensor|device|entity|channel|metric|topic|station|node|field|variable|"
@@ -25,6 +25,26 @@ def on_fill_values(readers: Sequence[NumberReader]) -> list[str]:
         for value, columns in names.items()
         for text in [repr(value).removesuffix(".0")]
     ]
+
+
+class Lookalikes:
+    """Names that differ only in case, spacing or a full stop. Some must, as mW and MW do."""
+
+    def __init__(self, place: str):
+        self._place = place
+        self._first: dict[str, str] = {}
+
+    def remarks(self, names: Iterable[object]) -> list[str]:
+        """On those of these names that are like an earlier one."""
+        texts = (name for name in names if isinstance(name, str))
+        pairs = [(self._first.setdefault(name_key(name).rstrip("."), name), name) for name in texts]
+        shown = [f"{excerpt(first)} and {excerpt(name)}" for first, name in pairs if first != name]
+        more = f" ({len(shown) - 1:,} more like them)" * (len(shown) > 1)
+        return [
+            f"{pair} in {self._place} look alike, and are kept apart{more}; "
+            "if they are the same, spell them alike"
+            for pair in shown[:1]
+        ]
 
 
 def on_unnamed_times(columns: Sequence[LogColumn]) -> str | None:
