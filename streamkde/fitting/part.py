@@ -104,7 +104,8 @@ class Part:
     def remark_on_names(self) -> None:
         if self.unlabelled:
             self.tally.notes.append(f"rows left out for want of a --label: {self.unlabelled:,}")
-        for place, names in {"--by": self.keys, **self.words}.items():
+        self.account.remarks += Lookalikes("--by").remarks(self.keys)
+        for place, names in self.words.items():
             self.account.remarks += Lookalikes(place).remarks(names)
 
     def result(self) -> ModelsByKey:

@@ -347,6 +347,13 @@ def test_the_first_rise_of_a_constant_is_one_page_wherever_zero_lies(zero):
         assert [page["reading"] for page in pages(sk.Monitor().update_many(zero + x))] == [401]
 
 
+def test_a_flicker_becomes_a_habit_and_a_stay_is_still_news(plant):
+    x = plant.rng.random(20_000) < 0.005
+    x[19_000:] = True
+    events = Plant(0, abs(plant.scale), plant.shift, plant.step).events(x)
+    assert len(pages(events, 0, 19_000)) <= 4 and pages(events, 19_000, 19_020)
+
+
 @pytest.mark.parametrize("lost", ["rows", "cells"])
 def test_the_move_over_an_outage_is_no_jump(plant, lost):
     rows = np.arange(3000)

@@ -3,7 +3,7 @@
 import io
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import IO, Any, Unpack
 
@@ -144,9 +144,11 @@ class LineReader:
         if has_long_line(text):
             return [*self._take(text.split("\n")[:-1])]
         if not self._steady_rows():
-            # As many lines as a file's meaning is settled from.
-            *sample, text = text.split("\n", LINES_JUDGED + SAMPLE_ROWS)
-            rows += self._take(sample)
+            # As many lines as a file's meaning is settled from. Only the first go one by one.
+            sample = text.split("\n", LINES_JUDGED + SAMPLE_ROWS)[:-1]
+            first = sample[: LINES_JUDGED + _REVIEWS_AT[-1]]
+            text = text[sum(map(len, first)) + len(first) :]
+            rows += self._take(first, sample[len(first) :])
         for piece, _ in self._clean.split(text, self._steady_rows):
             if isinstance(piece, Batch):
                 self.line += len(piece)
@@ -254,7 +256,8 @@ class LineReader:
         is_starting = self._held or self._rotated or len(self._first_rows) < _REVIEWS_AT[-1]
         return None if is_starting else self._rows
 
-    def _take(self, lines: list[str]) -> list[Record]:
+    def _take(self, lines: list[str], ahead: Sequence[str] = ()) -> list[Record]:
+        """The lines `ahead` come next. For now they are only evidence."""
         records: list[Record] = []
         if (rows := self._steady_rows()) and max(map(len, lines), default=0) <= MAX_LINE_LENGTH:
             records, used = rows.read(lines, self.line + 1, False, _wait)
@@ -265,15 +268,21 @@ class LineReader:
         if self._release_at is None or len(lines) > _LINES_OF_A_BACKLOG:
             self._release_at = time.monotonic() + PATIENCE_SECONDS
         full = len(self._held) > MOST_LINES_HELD or self._held_size > _MOST_CHARACTERS_HELD
-        return records + (self._advance(full) if full or len(self._held) >= self._retry_at else [])
+        is_due = full or len(self._held) >= self._retry_at
+        return records + (self._advance(full, ahead=ahead) if is_due else [])
 
     def _advance(
-        self, final: bool, now: float | None = None, ended: bool = False, cut: bool = False
+        self,
+        final: bool,
+        now: float | None = None,
+        ended: bool = False,
+        cut: bool = False,
+        ahead: Sequence[str] = (),
     ) -> list[Record]:
         """Read what can be read of the held lines. If `final`, wait for no more evidence."""
         if self._rows is None:
             try:
-                self._start(final, now, ended, cut)
+                self._start(final, now, ended, cut, ahead)
             except LogError as error:
                 raise type(error)(f"{self.tally.source}: {error}") from None
         rows, lines = self._rows, self._held
@@ -301,11 +310,13 @@ class LineReader:
             raise Doubt(f"{self.tally.source}: {lasting[0]}")
         if ended:
             rows.skip_footer(lines[end:], first + end)
-        self._remember(lines[:used], rows)
+        self._remember(lines[:used], rows, ahead if used == len(lines) else ())
         self._hold([] if ended else lines[used:])
         return records
 
-    def _start(self, final: bool, now: float | None, ended: bool, cut: bool) -> None:
+    def _start(
+        self, final: bool, now: float | None, ended: bool, cut: bool, ahead: Sequence[str]
+    ) -> None:
         """Settle the layout and the meaning of the held lines, if they show enough."""
         lines, meaning = self._held, self._new_meaning()
         meaning.now, many = now, len(lines) > LINES_JUDGED
@@ -332,7 +343,8 @@ class LineReader:
                 rows = DelimitedRows(meaning, layout)
             body = lines[rows.start :]
             rows.settle(
-                body[: len(body) - _footer_length(rows, body, cut)] if ended else body, final
+                body[: len(body) - _footer_length(rows, body, cut)] if ended else [*body, *ahead],
+                final,
             )
             # Until many lines have come, one without numbers may still be a title.
             if isinstance(rows, DelimitedRows) and not (meaning.readings or many):
@@ -352,13 +364,13 @@ class LineReader:
                 self.tally.add_skipped(number, f"{excerpt(text)} is neither a row nor JSON")
         del self._held[:count]
 
-    def _remember(self, lines: list[str], rows: TextRows) -> None:
+    def _remember(self, lines: list[str], rows: TextRows, ahead: Sequence[str] = ()) -> None:
         """Keep the first rows, to look them over once there are enough."""
         before, most = len(self._first_rows), max(_REVIEWS_AT)
         if before < most:
             self._first_rows += lines[: most - before]
             if any(before < count <= len(self._first_rows) for count in _REVIEWS_AT):
-                rows.review(self._first_rows + lines[most - before :])
+                rows.review([*self._first_rows, *lines[most - before :], *ahead])
 
 
 def _wait(_: int) -> bool:

@@ -36,14 +36,17 @@ class Lookalikes:
 
     def remarks(self, names: Iterable[object]) -> list[str]:
         """On those of these names that are like an earlier one."""
-        texts = (name for name in names if isinstance(name, str))
-        pairs = [(self._first.setdefault(name_key(name).rstrip("."), name), name) for name in texts]
-        shown = [f"{excerpt(first)} and {excerpt(name)}" for first, name in pairs if first != name]
-        more = f" ({len(shown) - 1:,} more like them)" * (len(shown) > 1)
+        pairs = []
+        for name in names:
+            if isinstance(name, str):
+                first = self._first.setdefault(name_key(name).rstrip("."), name)
+                pairs += [(first, name)] * (first != name)
+        if not pairs:
+            return []
+        more = f" ({len(pairs) - 1:,} more like them)" * (len(pairs) > 1)
         return [
-            f"{pair} in {self._place} look alike, and are kept apart{more}; "
-            "if they are the same, spell them alike"
-            for pair in shown[:1]
+            f"{' and '.join(map(excerpt, pairs[0]))} in {self._place} look alike, "
+            f"and are kept apart{more}; if they are the same, spell them alike"
         ]
 
 

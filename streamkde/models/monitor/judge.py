@@ -193,6 +193,13 @@ class Judge(Stateful):
         return max(rounding, self.rule.least_change)
 
     @cython.cfunc
+    def flickers(self) -> Flag:
+        """Of a column with two values: both are ordinary, and one has come only in blips."""
+        if self.value.frozen or self.steps.moves < 4:
+            return False
+        return self.value.seen.fewest_ordinary_visits() <= self.steps.moves
+
+    @cython.cfunc
     @cython.inline
     def weigh(self, view: View, x: float, least: float, allowance: float, side: float) -> None:
         excess: float = view.excess(x, least, allowance) * self.rule.sensitivity
@@ -221,6 +228,9 @@ class Judge(Stateful):
     def weigh_jump(self, least: float, side: float) -> None:
         pace: float = self.pace()
         move: float = self.recent.move
+        if self.value.seen.size() == 2 and self.flickers():
+            # One more blip is no news. The other views see whether they grow frequent, or last.
+            least = max(least, 1.5 * self.steps.step)
         if pace > 0.0 and self.recent.level == self.recent.level:
             jump: float = min(fabs(move) / pace, 1e100)
             # One across the whole range is a switch, and its size in paces varies by chance.

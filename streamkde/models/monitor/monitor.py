@@ -36,6 +36,7 @@ from streamkde.models.monitor.wording import Event, event_at
 HALF_LIVES = 7
 DRAWS = 2000
 NORMAL = NormalDist()
+DEFAULT_TAIL = NORMAL.inv_cdf(0.005)
 COUNTS = {
     "readings": "_n",
     "learned": "_learned",
@@ -373,8 +374,8 @@ class Monitor(MonitorBase, base.AnomalyDetector):
         half_life: HalfLife = None,
     ) -> None:
         rate = checked_rate(false_alarm_rate)
-        self._sensitivity = NORMAL.inv_cdf(0.005) / NORMAL.inv_cdf(rate / 2)
-        self._rules = _checked(rules or {})
+        self._sensitivity = DEFAULT_TAIL / NORMAL.inv_cdf(rate / 2)
+        self._rules = _checked(rules) if rules else []
         self._zone = zone_named(timezone)
         self._pulse = Pulse(0.0 if silence is None else span_seconds(silence, "silence"))
         policy = Forgetting.of(window, half_life)

@@ -11,7 +11,6 @@ from cython.cimports.libc.math import INFINITY, NAN, fabs
 from streamkde._core.base.c_types import Flag, Index, Vector
 from streamkde._core.base.inputs import reading
 from streamkde._core.base.state import Stateful
-from streamkde._core.base.vectors import widened
 from streamkde._core.summaries.counts import canonical_order
 from streamkde.models.monitor.column import Column
 from streamkde.models.monitor.judge import VIEWS, Judge
@@ -105,8 +104,11 @@ class Sensor(Stateful):
         self._places[name] = len(self._names)
         self._names.append(name)
         self._columns.append(Column(rule))
-        self._row = widened(self._row, len(self._names), NAN)
-        self._signals = np.zeros(len(self._names))
+        row: Vector = self._row
+        self._reset_caches()
+        j: Index
+        for j in range(self._row.shape[0]):
+            self._row[j] = row[j] if j < row.shape[0] else NAN
         if len(self._names) > 1 and self._relations is None:
             self._relations = Relations()
 

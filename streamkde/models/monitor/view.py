@@ -6,7 +6,7 @@ The two share a module because they call each other several times for every read
 from __future__ import annotations
 
 from array import array
-from typing import Any
+from typing import Annotated, Any
 
 import cython
 import numpy as np
@@ -239,6 +239,17 @@ class Seen(Stateful):
     @cython.cfunc
     def quantile(self, share: float) -> float:
         return self.line(self.place_of(share))[VALUE] if self.size() else NAN
+
+    @cython.cfunc
+    def fewest_ordinary_visits(self) -> float:
+        """To any of its values; infinite while one of them is a fault."""
+        fewest: float = INFINITY
+        i: Index
+        for i in range(self.size()):
+            if self.line(i)[STRIKES] > 0.0:
+                return INFINITY
+            fewest = min(fewest, self.line(i)[COUNT])
+        return fewest
 
     def deviation(self) -> float:
         """The standard deviation."""
