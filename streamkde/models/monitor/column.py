@@ -94,7 +94,7 @@ class Column(Stateful):
     @cython.cfunc
     def outage(self) -> float:
         """Its present absence, in its longest ones."""
-        return (self.blanks + 1.0) / (self.most_blanks + 1.0) if self.blanks else 1.0
+        return (self.blanks + 1.0) / (self.most_blanks + 1.0)
 
     @cython.cfunc
     def patience(self) -> Index:

@@ -55,6 +55,7 @@ class Judge(Stateful):
     reading: float
     signal: float  # what the views see of it
     least_move: float
+    values_known: Index
     on_beat: Flag
     outage: float  # the time since its last reading, as a multiple of what is usual
     timed: Flag
@@ -66,8 +67,8 @@ class Judge(Stateful):
     flagging: Index  # a bit for each view
 
     _transient = (
-        "reading signal least_move on_beat outage timed hourly turn_length steady_turns "
-        "score cause flagging"
+        "reading signal least_move values_known on_beat outage timed hourly turn_length "
+        "steady_turns score cause flagging"
     )
 
     def __init__(self, rule: ColumnRule) -> None:
@@ -159,7 +160,7 @@ class Judge(Stateful):
             middle: float = value.seen.quantile(0.5) if self.rule.direction else NAN
             change: float = self.find_least_change()
             least: float = self.least_move
-            least_level: float = max(change, self.steps.stepped_away())
+            least_level: float = max(change, self.steps.stepped_away()) if self.steps.fine else change
             # A signal that wanders may walk away from its baseline, but it may not leap.
             stride: float = LONGEST_STRIDE * value.movement if self.on_beat else INFINITY
             walked: float = min(self.level.leeway, self.strayed + stride)
@@ -184,7 +185,8 @@ class Judge(Stateful):
     @cython.cfunc
     def find_least_change(self) -> float:
         """What is no news: one step of a rounded sensor, but not of a switch."""
-        many_values: Flag = self.value.seen.size() > 2
+        self.values_known = self.value.seen.size()
+        many_values: Flag = self.values_known > 2
         step: float = (
             0.0 if self.is_step_given() else self.steps.step_with(self.reading, many_values)
         )
@@ -228,7 +230,7 @@ class Judge(Stateful):
     def weigh_jump(self, least: float, side: float) -> None:
         pace: float = self.pace()
         move: float = self.recent.move
-        if self.value.seen.size() == 2 and self.flickers():
+        if self.values_known == 2 and self.flickers():
             # One more blip is no news. The other views see whether they grow frequent, or last.
             least = max(least, 1.5 * self.steps.step)
         if pace > 0.0 and self.recent.level == self.recent.level:

@@ -138,8 +138,9 @@ class Sensor(Stateful):
         j: Index
         for j in range(len(self._columns)):
             column = self._columns[j]
+            absence: float = max(outage, column.outage()) if column.blanks else outage
             self._signals[j] = column.judge.look(
-                self._row[j], on_beat and not column.blanks, max(outage, column.outage())
+                self._row[j], on_beat and not column.blanks, absence
             )
         score: float = 0.0
         wrong_in_itself: Flag = False

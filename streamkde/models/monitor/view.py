@@ -16,7 +16,7 @@ from cython.cimports.cpython.bytearray import (
     PyByteArray_Resize,
 )
 from cython.cimports.libc.math import INFINITY, NAN, fabs, sqrt
-from cython.cimports.libc.string import memmove
+from cython.cimports.libc.string import memcpy, memmove
 
 from streamkde._core.base.c_types import Bits, Flag, Index, Pointer
 from streamkde._core.base.exported import State, floats, require
@@ -46,15 +46,29 @@ VIEW_LINE = LineFormat("n movement alarms leeway", "frozen", queue=16)
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
+def _bits_at(place: Pointer) -> Bits:
+    bits: Bits = 0
+    memcpy(cython.address(bits), place, 8)
+    return bits
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
 def _nearest(lines: Pointer, size: Index, x: float) -> Index:
     """The line whose value is nearest, or 0 if there is none."""
     if size < 2:
         return 0
+    # Each step waits for the last, and as integers it waits half as long. Flipped so, the bits of
+    # any value are below those of `x` just if the value is.
+    flip: Bits = (0 - (_bits_at(cython.address(x)) >> 63)) >> 1
+    bound = cython.cast(cython.longlong, _bits_at(cython.address(x)) ^ flip)
     below: Index = 0
     pairs: Index = size - 1
     while pairs > 1:
         middle: Index = below + 4 * (pairs >> 1)
-        below = middle if lines[middle] < x else below
+        bits = cython.cast(cython.longlong, _bits_at(lines + middle) ^ flip)
+        below = middle if bits < bound else below
         pairs -= pairs >> 1
     low: float = lines[below]
     return (below >> 2) + ((x > low) & (x - low >= lines[below + 4] - x))
