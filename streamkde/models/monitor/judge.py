@@ -160,7 +160,9 @@ class Judge(Stateful):
             middle: float = value.seen.quantile(0.5) if self.rule.direction else NAN
             change: float = self.find_least_change()
             least: float = self.least_move
-            least_level: float = max(change, self.steps.stepped_away()) if self.steps.fine else change
+            least_level: float = (
+                max(change, self.steps.stepped_away()) if self.steps.fine else change
+            )
             # A signal that wanders may walk away from its baseline, but it may not leap.
             stride: float = LONGEST_STRIDE * value.movement if self.on_beat else INFINITY
             walked: float = min(self.level.leeway, self.strayed + stride)
