@@ -19,7 +19,7 @@ from streamkde._core.base.hints import (
 )
 from streamkde._core.base.inputs import draw_count
 from streamkde._core.base.random_numbers import RandomNumbers
-from streamkde._core.base.vectors import add_up, all_within, decay_within_range, dot
+from streamkde._core.base.vectors import all_within, decay_within_range
 from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
@@ -111,15 +111,9 @@ class NormalEstimate(Estimate):
         self.moments.count += n
 
     @cython.cfunc
-    def learn_gained(self, xs: Pointer, gains: Pointer, n: Index) -> None:
+    def add_gained(self, xs: Pointer, ratios: Pointer, n: Index, gain: float) -> None:
         self.per_sigma, self.largest_step, self.calm_count = 0.0, 0.0, 0
-        self.moments.add_weighted(xs, gains, n)
-        squares: float = dot(gains, gains, n)
-        self.count += n
-        self.total += add_up(gains, n)
-        self.gain_square += squares
-        self.square += squares
-        self.newest = gains[n - 1]
+        self.moments.add_weighted(xs, ratios, n, gain)
 
     @cython.cfunc
     def remove(self, x: float, w: float, g: float) -> None:

@@ -17,7 +17,7 @@ from streamkde._core.base.exported import (
 )
 from streamkde._core.base.inputs import number, positive, rounding_slack, whole
 from streamkde._core.base.random_numbers import RandomNumbers
-from streamkde._core.base.vectors import Scratch, count_below, count_each_below, just_above
+from streamkde._core.base.vectors import Scratch, count_below, just_above
 from streamkde._core.estimates.sampled import SampledEstimate
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
@@ -338,14 +338,19 @@ class HistogramEstimate(SampledEstimate):
         # Further from 0, a product and the exact quotient could differ by more than the margin.
         is_near: Flag = fabs(ROUNDER - shift) + size + fabs(origin) * per_width < 1e8
         margin: float = 0.499999 if is_near else -1.0
+        is_near &= numbers[size - 1] - numbers[0] < 1e8
+        lowest: float = numbers[0] - 0.51 if is_near else -INFINITY
+        highest: float = numbers[size - 1] + 0.51 if is_near else INFINITY
         i: Index
         for i in range(n):
             place: float = (xs[i] - origin) * per_width - 0.5
             cell: Bits = _bits(place + shift) - _bits(ROUNDER)
             inside: float = place - numbers[cell] if cell < size else 1.0
-            own: float
+            own: float = 0.0
             if fabs(inside) < margin:
                 own, inside = weights[cell], inside + 0.5
+            elif not lowest < place < highest:
+                cell, inside = size if place > lowest else 0, 0.0
             else:
                 wanted: float = _floor(_offset(xs[i], origin) / width)
                 inside = min(max((xs[i] - origin) / width - wanted, 0.0), 1.0)
@@ -364,7 +369,7 @@ class HistogramEstimate(SampledEstimate):
     @cython.cfunc
     @cython.inline
     def invert(self, levels: Pointer, n: Index) -> Flag:
-        """The quantiles of plain bins."""
+        """The quantiles of plain bins. Rising levels are mostly in the last bin or the next."""
         bins: Bins | None = self.summed_bins(n)
         if bins is None:
             return False
@@ -375,16 +380,19 @@ class HistogramEstimate(SampledEstimate):
         origin: float = self.origin
         width: float = self.width
         total: float = self.total
-        cells = cython.declare(cython.double[256])
+        cell: Index = -1
+        below: float = INFINITY
+        above: float = INFINITY
+        per_weight: float = 0.0
         i: Index
         for i in range(n):
-            cells[i] = levels[i] * (1.0 - 1e-13) * total if levels[i] < 1.0 else INFINITY
-        count_each_below(running + 1, last, cells, n)
-        for i in range(n):
-            cell: Index = cython.cast(cython.Py_ssize_t, cells[i])
-            inside: float = (levels[i] * total - running[cell]) / weights[cell]
-            inside = min(max(inside, 0.0), 1.0) if levels[i] < 1.0 else 1.0
-            levels[i] = origin + width * (numbers[cell] + inside)
+            target: float = levels[i] * (1.0 - 1e-13) * total if levels[i] < 1.0 else INFINITY
+            if not below < target <= above:
+                is_next: Flag = cell < last and above < target <= running[cell + 2]
+                cell = cell + 1 if is_next else count_below(running + 1, last, target)
+                below, above, per_weight = running[cell], running[cell + 1], 1.0 / weights[cell]
+            inside: float = min(max((levels[i] * total - below) * per_weight, 0.0), 1.0)
+            levels[i] = origin + width * (numbers[cell] + (inside if levels[i] < 1.0 else 1.0))
         return True
 
     @cython.cfunc

@@ -188,20 +188,39 @@ def add_up(a: Pointer, n: Index) -> float:
 
 
 @cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _key(x: float, flip: Bits) -> Index:
+    return cython.cast(cython.longlong, bits_of(x) ^ flip)
+
+
+@cython.cfunc
 @cython.exceptval(check=False)
 def count_below(ascending: Pointer, n: Index, x: float) -> Index:
-    """How many values are less than x: a search by quarters, with no branch to mispredict."""
+    """How many values are less than x: a search of several ways, with no branch to mispredict."""
+    # Integers compare sooner than doubles. Flipped for an x below 0, they keep their order about x.
+    flip: Bits = 0 if x > 0.0 else cython.cast(cython.ulonglong, -1) >> 1
+    mark: Index = _key(x if x > 0.0 else -fabs(x), flip)
     start: Index = 0
-    while n > 4:
+    passed: Index
+    k: Index
+    while n > 63:
+        eighth: Index = n >> 3
+        passed = 0
+        for k in range(1, 8):
+            passed += _key(ascending[start + k * eighth - 1], flip) < mark
+        start, n = start + eighth * passed, n - 7 * eighth
+    while n > 3:
         quarter: Index = n >> 2
         top: Pointer = ascending + (start + quarter - 1)
-        start += quarter * ((top[0] < x) + (top[quarter] < x) + (top[2 * quarter] < x))
+        passed = (_key(top[0], flip) < mark) + (_key(top[quarter], flip) < mark)
+        start += quarter * (passed + (_key(top[2 * quarter], flip) < mark))
         n -= 3 * quarter
-    below: Index = start
-    i: Index
-    for i in range(start, start + n):
-        below += ascending[i] < x
-    return below
+    if n <= 0:
+        return start
+    last: Pointer = ascending + start
+    below: Index = (_key(last[0], flip) < mark) + ((_key(last[n >> 1], flip) < mark) & (n > 1))
+    return start + below + ((_key(last[n - 1], flip) < mark) & (n > 2))
 
 
 @cython.cfunc

@@ -178,7 +178,7 @@ class Estimate(Summary):
 
     @cython.cfunc
     def takes_gains(self) -> Flag:
-        """Whether it has `count_faded` and `learn_gained`."""
+        """Whether it has `count_faded` and `add_gained`."""
         return False
 
     @cython.cfunc
@@ -187,8 +187,8 @@ class Estimate(Summary):
         raise NotImplementedError
 
     @cython.cfunc
-    def learn_gained(self, xs: Pointer, gains: Pointer, n: Index) -> None:
-        """Learn readings of weight 1 with these rising gains."""
+    def add_gained(self, xs: Pointer, ratios: Pointer, n: Index, gain: float) -> None:
+        """Add readings of weight 1 whose gains are these shares of `gain`."""
         raise NotImplementedError
 
     @cython.cfunc

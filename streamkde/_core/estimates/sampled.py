@@ -25,7 +25,6 @@ from streamkde._core.summaries.filling import DenseCells, dense_cells
 from streamkde._core.summaries.moments import Moments, export_moments, restore_moments
 from streamkde._core.summaries.regrid import coarsen, grid_width, split, thin
 from streamkde._core.summaries.sample import Sample
-from streamkde._core.summaries.sorted_buffer import SortedBuffer
 
 # At 40 bytes a cell, this keeps a summary under 1 MB.
 MOST_CELLS = cython.declare(cython.Py_ssize_t, 20480)
@@ -281,11 +280,7 @@ class SampledEstimate(Estimate):
 
     @cython.cfunc
     def is_small(self) -> Flag:
-        if self.bins is None:
-            return cython.cast(SortedBuffer, self.store, typecheck=True).has_at_most(
-                self.fresh_up_to
-            )
-        return self.count <= self.fresh_up_to
+        return (self.store.distinct() if self.bins is None else self.count) <= self.fresh_up_to
 
     @cython.cfunc
     def ready(self, queries: Index) -> None:
@@ -385,6 +380,10 @@ class SampledEstimate(Estimate):
     def keep_within_budget(self, bins: Bins, reach: float) -> None:
         if bins.distinct() > MOST_CELLS - MOST_CELLS // 16:
             thin(bins, MOST_CELLS * 13 // 16, reach)
+
+    @cython.cfunc
+    def cell_budget(self) -> Index:
+        return MOST_CELLS
 
     @cython.cfunc
     def set_limit(self, bins: Bins) -> None:

@@ -95,6 +95,9 @@ class SingleWidth(KernelSum):
         if not self.rule:
             # Only their number can now be a reason to change the cells.
             self.limit, self.look_at = max(self.limit, 2048), 1 << 52
+            if 3.0 * bins.width > self.bandwidth / self.kernel.cells:
+                # They are as wide as they may be, until they pass the budget.
+                self.limit = max(self.limit, self.cell_budget() * 2 // 3)
 
     @cython.cfunc
     def suit_cells(self) -> None:

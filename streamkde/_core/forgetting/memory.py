@@ -184,6 +184,14 @@ class Memory(Stateful):
             self.settle(summary)
 
     @cython.cfunc
+    def replace_window(self, summary: Summary, ledger: Ledger, values: Any) -> None:
+        """Empty the summary, and note these readings of weight 1, which the caller then adds."""
+        summary.clear()
+        entries = np.ones((len(values), 4))
+        entries[:, 0], entries[:, 1] = NAN, values
+        ledger.assign(entries, len(values))
+
+    @cython.cfunc
     def advance(self, summary: Summary, t: float) -> None:
         if self.timed and t > self.latest:
             self.move_clock(summary, t)

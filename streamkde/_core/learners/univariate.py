@@ -30,7 +30,7 @@ from streamkde._core.base.inputs import (
     weight_array,
 )
 from streamkde._core.base.random_numbers import RandomNumbers
-from streamkde._core.base.vectors import all_within, start_of
+from streamkde._core.base.vectors import add_up, all_within, dot, start_of
 from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.forgetting.ledger import Ledger
 from streamkde._core.forgetting.memory import Memory
@@ -195,12 +195,22 @@ class Univariate(Learner):
         ):
             self._record_fading(self._skip_faded(values, squares))
             return
-        if memory.forgets or memory.recent is not None:
+        if self._is_whole_window(len(values)):
+            values = values[len(values) - memory.most :]
+            memory.replace_window(estimate, cython.cast(Ledger, memory.ledger), values)
+        elif memory.forgets or memory.recent is not None:
             self._record_each(self._skip_outlived(values), None, None)
             return
         batch: Input = values
         if batch.shape[0]:
             estimate.learn_many(start_of(batch, 0, batch.shape[0]), batch.shape[0])
+
+    @cython.cfunc
+    def _is_whole_window(self, n: Index) -> Flag:
+        """Whether so many readings leave no trace of those before them."""
+        if not 0 < self._memory.most <= n or self._memory.half_life:
+            return False
+        return self._estimate.schedule is None and self._estimate.is_order_free()
 
     @cython.cfunc
     def _skip_faded(self, values: Any, squares: float) -> Any:
@@ -229,20 +239,23 @@ class Univariate(Learner):
         estimate: Estimate = self._estimate
         n: Index = values.shape[0]
         # Few half-lives to a block, so that no reading in it is lost in another's rounding.
-        block: Index = cython.cast(cython.Py_ssize_t, max(min(4.0 * memory.half_life, 256, n), 1))
-        ratios = cython.declare(cython.double[256])
-        gains = cython.declare(cython.double[256])
+        block: Index = cython.cast(cython.Py_ssize_t, max(min(4.0 * memory.half_life, 512, n), 1))
+        ratios = cython.declare(cython.double[512])
         i: Index
         for i in range(block):
             ratios[i] = exp2((i + 1 - block) / memory.half_life)
+        total: float = 0.0
+        squares: float = 0.0
         start: Index
         for start in range(0, n, block):
             size: Index = min(block, n - start)
             memory.tick(estimate, size)
             gain: float = memory.gain
-            for i in range(size):
-                gains[i] = gain * ratios[block - size + i]
-            estimate.learn_gained(start_of(values, start, size), gains, size)
+            own: Pointer = ratios + (block - size)
+            if start == 0 or size < block:
+                total, squares = add_up(own, size), dot(own, own, size)
+            estimate.tally_gained(size, gain * total, gain * gain * squares, gain)
+            estimate.add_gained(start_of(values, start, size), own, size, gain)
 
     @cython.cfunc
     def _accepted(self, array: Any) -> Any:
@@ -260,9 +273,7 @@ class Univariate(Learner):
         window: Index = self._memory.most
         if not window or self._memory.half_life or not estimate.is_order_free():
             return values
-        if estimate.schedule is None:
-            return values[max(len(values) - window, 0) :]
-        if len(values) // 6 < window:
+        if estimate.schedule is None or len(values) // 6 < window:
             return values
         self._record_each(values[: 2 * window], None, None)
         values = values[2 * window :]

@@ -254,13 +254,19 @@ class Summary(Stateful):
     @cython.cfunc
     def tally(self, n: Index) -> None:
         """Count n readings of weight and gain 1, which the caller adds in bulk."""
+        self.tally_gained(n, n, n, 1.0)
+
+    @cython.cfunc
+    @cython.final
+    def tally_gained(self, n: Index, gains: float, squares: float, newest: float) -> None:
+        """The same under a half-life, from the sums of their gains and of the gains' squares."""
         self.count += n
-        self.total += n
-        self.gain_square += n
-        self.square += n
+        self.total += gains
+        self.gain_square += squares
+        self.square += squares
         if self.schedule is not None:
-            self.schedule.gained += n
-        self.newest = 1.0
+            self.schedule.gained += gains
+        self.newest = newest
 
     @cython.cfunc
     def unlearn(self, x: float, w: float, g: float) -> None:

@@ -65,21 +65,6 @@ def _edge(x: float, width: float, per_width: float) -> float:
     return (whole - (whole * width > x)) * width
 
 
-@cython.cfunc
-@cython.exceptval(check=False)
-def cells_at(anchors: Pointer, n: Index, width: float) -> Index:
-    """How many cells of this width the ascending anchors occupy."""
-    per_width: float = 1.0 / width
-    cells: Index = 0
-    last: float = INFINITY
-    i: Index
-    for i in range(n):
-        edge: float = _edge(anchors[i], width, per_width)
-        cells += edge != last
-        last = edge
-    return cells
-
-
 @cython.final
 @cython.cclass
 class Bins(Sample):

@@ -92,16 +92,25 @@ def _tally(
     unseen: Bits = _bits(INFINITY)
     one: Bits = 1
     plain_size: Bits = 0 if doublings else size
+    places = cython.declare(cython.double[256])
+    start: Index = 0
+    stop: Index = 0
     i: Index = 0
+    k: Index
     while i < n:
+        if i == stop:
+            # A stretch ahead, in a loop that vectorises. The first are short, as a stray ends all.
+            start, stop = i, min(i + min(i + 8, 256), n)
+            for k in range(stop - start):
+                places[k] = xs[start + k] * per_width + shift
         # The usual reading has a loop to itself, in which no branch is taken.
         while True:
             x: float = xs[i]
-            fixed: Bits = _bits(x * per_width + shift) - zero
+            fixed: Bits = _bits(places[i - start]) - zero
             inside: Bits = fixed & ((one << FRACTION_BITS) - one)
             number: Bits = fixed >> FRACTION_BITS
             i += 1
-            if i == n or number >= plain_size or inside == 0:
+            if i == stop or number >= plain_size or inside == 0:
                 break
             if cells[2 * number] == _bits(x) or cells[2 * number] == unseen:
                 break

@@ -160,11 +160,14 @@ class Moments(Stateful):
 
     @cython.cfunc
     def add_many(self, xs: Pointer, n: Index) -> None:
-        self.add_weighted(xs, cython.NULL, n)
+        self.add_weighted(xs, cython.NULL, n, 1.0)
 
     @cython.cfunc
-    def add_weighted(self, xs: Pointer, weights: Pointer, n: Index) -> None:
-        """Add readings, of weight 1 if `weights` is null: one pass a block, about a near centre."""
+    def add_weighted(self, xs: Pointer, weights: Pointer, n: Index, factor: float) -> None:
+        """Add readings whose weights, or 1 if those are null, are multiplied by `factor`.
+
+        It takes one pass a block, about a near centre.
+        """
         sums = cython.declare(cython.double[3])
         block: Moments = Moments.__new__(Moments)
         block.shrink = 1.0
@@ -183,10 +186,10 @@ class Moments(Stateful):
             block.squares = sums[2] - sums[1] * block.residue
             if 1e-200 < block.squares < 1e200 and block.squares > 0.01 * sums[2]:
                 block.count, block.weight, block.mean = size, sums[0], centre
-                self.merge(block, 1.0)
+                self.merge(block, factor)
             else:
                 for i in range(size):
-                    self.add(xs[start + i], own[i] if own else 1.0)
+                    self.add(xs[start + i], own[i] * factor if own else factor)
 
     @cython.cfunc
     def merge(self, other: Moments, factor: float) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, ceil, fabs, floor, ilogb, ldexp
 
 from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer, Vector
+from streamkde._core.base.sorting import count_distinct
 from streamkde._core.base.vectors import widened
-from streamkde._core.summaries.bins import Bins, cells_at
+from streamkde._core.summaries.bins import Bins
 from streamkde._core.summaries.zones import Zones
 
 
@@ -19,6 +20,25 @@ from streamkde._core.summaries.zones import Zones
 def grid_width(most: float) -> float:
     """The largest power of two that is at most `most`."""
     return ldexp(1.0, min(max(ilogb(most), -1000), 1000))
+
+
+@cython.cfunc
+def _cells_at(anchors: Pointer, n: Index, width: float) -> Index:
+    """How many cells of this width the ascending anchors occupy."""
+    numbers = cython.declare(cython.double[257])
+    per_width: float = 1.0 / width
+    cells: Index = 1
+    start: Index
+    i: Index
+    for start in range(0, n - 1, 256):
+        size: Index = min(257, n - start)
+        for i in range(size):
+            # A floor, by a rounding trick that vectorises.
+            place: float = anchors[start + i] * per_width
+            nearest: float = place + 6755399441055744.0 - 6755399441055744.0
+            numbers[i] = nearest - (1.0 if nearest > place else 0.0)
+        cells += count_distinct(numbers, size) - 1
+    return cells
 
 
 @cython.cfunc
@@ -36,7 +56,7 @@ def coarsen(bins: Bins, cells: Index, widest: float, pins: Any) -> None:
         extent: float = bins.table[0, bins.size - 1] - bins.table[0, 0]
         if (
             extent > (cells - 2) * width / 2.0
-            and cells_at(bins.row(0), bins.size, width / 2.0) > cells
+            and _cells_at(bins.row(0), bins.size, width / 2.0) > cells
         ):
             break
         width /= 2.0
@@ -44,14 +64,15 @@ def coarsen(bins: Bins, cells: Index, widest: float, pins: Any) -> None:
     if len(pins):
         _assign_pinned(bins, table, Zones([-INFINITY], [width]), pins)
     else:
-        bins.assign(table, width)
+        bins.set_width(width)
+        bins.fuse(0.0)
 
 
 @cython.cfunc
 def _count_repeats(bins: Bins, table: Any) -> None:
     """Before values lose their own cells."""
     if bins.width == 0.0:
-        table[3] = table[2] - table[2] / table[4]
+        np.subtract(table[2], table[2] / table[4], table[3])
 
 
 @cython.cfunc

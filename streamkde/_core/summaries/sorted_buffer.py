@@ -8,7 +8,7 @@ import cython
 import numpy as np
 from cython.cimports.cpython.float import PyFloat_AS_DOUBLE
 from cython.cimports.cpython.list import PyList_GET_ITEM
-from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.math import INFINITY, ceil
 from cython.cimports.libc.string import memmove
 from sortedcontainers import SortedList
 
@@ -68,11 +68,18 @@ def _weight(atoms: list[Atom], start: Index, stop: Index) -> float:
 def _place(atoms: list[Atom], x: float) -> Index:
     start: Index = 0
     n: Index = len(atoms)
-    while n > 1:
-        half: Index = n >> 1
-        start += half * (_value(atoms, start + half - 1) < x)
-        n -= half
-    return start + (n == 1 and _value(atoms, start) < x)
+    # By quarters, since each atom is a wait for memory, and three waits overlap.
+    while n > 3:
+        quarter: Index = n >> 2
+        top: Index = start + quarter - 1
+        passed: Index = (_value(atoms, top) < x) + (_value(atoms, top + quarter) < x)
+        start += quarter * (passed + (_value(atoms, top + 2 * quarter) < x))
+        n -= 3 * quarter
+    below: Index = start
+    i: Index
+    for i in range(start, start + n):
+        below += _value(atoms, i) < x
+    return below
 
 
 @cython.final
@@ -87,9 +94,11 @@ class SortedBuffer(Sample):
     atoms: Any
     blocks: list[list[Atom]]  # the list's own
     index: Matrix
+    size: Index  # of the list, which is told so only before its own methods run
+    whole: Flag  # each atom weighs as much as it counts
     flat: Ranked | None
 
-    _transient = "atoms blocks index"
+    _transient = "atoms blocks index size whole"
 
     def __init__(self) -> None:
         self.wipe()
@@ -118,7 +127,7 @@ class SortedBuffer(Sample):
         if self.atoms is None:
             require(self.flat is not None and not self.blocks, "a buffer with neither form")
             return
-        self.atoms._check()
+        self.sorted_list()._check()
         require(self.blocks is self.atoms._lists, "the list of blocks")
         values = [float(atom) for atom in self.atoms]
         require(len(set(values)) == len(values), "a value held twice")
@@ -143,7 +152,7 @@ class SortedBuffer(Sample):
     def flatten(self) -> Ranked:
         if self.flat is not None:
             return self.flat
-        table: Matrix = np.empty((3, len(self.atoms)))
+        table: Matrix = np.empty((3, self.size))
         i: Index = 0
         block: list[Atom]
         atom: Atom
@@ -170,9 +179,15 @@ class SortedBuffer(Sample):
             count: Index = cython.cast(cython.Py_ssize_t, cells[4, i])
             ascending.append(_atom(cells[0, i], cells[2, i], count))
         atoms.update(ascending)
-        self.atoms, self.blocks = atoms, atoms._lists
+        self.atoms, self.blocks, self.size = atoms, atoms._lists, len(ascending)
+        self.whole = bool((np.asarray(cells)[2] == np.asarray(cells)[4]).all())
         self.index = np.zeros((2, len(self.blocks) + 4))
         self.reindex(0, len(self.blocks))
+
+    @cython.cfunc
+    def sorted_list(self) -> Any:
+        self.atoms._len = self.size
+        return self.atoms
 
     @cython.cfunc
     @cython.inline
@@ -213,6 +228,7 @@ class SortedBuffer(Sample):
     def add(self, x: float, weight: float) -> None:
         self.build_list()
         self.flat = None
+        self.whole &= weight == 1.0
         blocks: Index = len(self.blocks)
         b: Index = self.block_of(x)
         if blocks:
@@ -228,9 +244,10 @@ class SortedBuffer(Sample):
             # The list's own `add` is Python, and is needed only to split a block or raise its top.
             if i < len(block) < 2 * BLOCK_LENGTH:
                 block.insert(i, _atom(x, weight, 1))
-                self.atoms._len += 1
+                self.size += 1
                 return
-        self.atoms.add(_atom(x, weight, 1))
+        self.sorted_list().add(_atom(x, weight, 1))
+        self.size += 1
         if len(self.blocks) != blocks:
             self.follow_restructuring(b, blocks)
 
@@ -245,15 +262,17 @@ class SortedBuffer(Sample):
         if i == length or _value(block, i) != x:
             raise ValueError("cannot revert a reading that was not learned")
         self.flat = None
+        self.whole &= weight == 1.0
         atom: Atom = block[i]
         if atom.count > 1:
             atom.count -= 1
             atom.weight = max(atom.weight - weight, 1e-17 * weight)
         elif i < length - 1 and 2 * (length - 1) > BLOCK_LENGTH:
             del block[i]
-            self.atoms._len -= 1
+            self.size -= 1
         else:
-            self.atoms._delete(b, i)
+            self.sorted_list()._delete(b, i)
+            self.size -= 1
             if len(self.blocks) != blocks or 2 * (length - 1) <= BLOCK_LENGTH:
                 self.follow_restructuring(b, blocks)
                 return
@@ -283,7 +302,7 @@ class SortedBuffer(Sample):
     @cython.cfunc
     def rescale(self, factor: float) -> None:
         self.build_list()
-        self.flat = None
+        self.flat, self.whole = None, False
         block: list[Atom]
         atom: Atom
         for block in self.blocks:
@@ -295,11 +314,7 @@ class SortedBuffer(Sample):
     def distinct(self) -> Index:
         if self.flat is not None:
             return self.flat.distinct()
-        return len(self.blocks[0]) if len(self.blocks) == 1 else len(self.atoms)
-
-    @cython.cfunc
-    def has_at_most(self, n: Index) -> Flag:
-        return len(self.blocks) <= n // 32 + 1 and self.distinct() <= n
+        return self.size
 
     @cython.cfunc
     def expect(self, queries: Index) -> None:
@@ -369,6 +384,10 @@ class SortedBuffer(Sample):
             weight -= weights[b]
             b += 1
         block: list[Atom] = self.blocks[b]
+        if self.whole and weights[b] == len(block):
+            return _value(
+                block, cython.cast(cython.Py_ssize_t, min(max(ceil(weight), 1), len(block))) - 1
+            )
         i: Index
         for i in range(len(block) - 1):
             weight -= _weight(block, i, i + 1)
