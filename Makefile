@@ -40,7 +40,7 @@ bench: compiled .venv/has-bench
 # Then the log reader's, with two minutes of damaged logs.
 stress: compiled .venv/has-test
 	rm -rf build/stress && mkdir -p build/stress
-	cp -r streamkde tests tools setup.py pyproject.toml README.md build/stress
+	cp -r streamkde benchmarks tests tools setup.py pyproject.toml README.md build/stress
 	cd build/stress && CFLAGS=-fsanitize=address LDFLAGS=-fsanitize=address \
 		../../$(BIN)/python setup.py --quiet build_ext --inplace --force
 	cd build/stress && STREAMKDE_THOROUGHNESS=10 PYTHONMALLOC=malloc \

@@ -41,7 +41,7 @@ def l1_from_direct_sum(estimator, xs, rng, draws=1500):
     return np.mean(errors)
 
 
-def local_kde(queries, xs, model):
+def local_kde(queries, xs, model, weights=None):
     """The sum over the readings, at the widths that an unbounded `KDE()` says that it uses."""
     layout = model._export()["summary"]["chosen"]["layout"]
     nodes, slopes = layout["places"], layout["slopes"]
@@ -55,15 +55,16 @@ def local_kde(queries, xs, model):
         y = images[i] + (inside - nodes[i]) * (slopes[i] + slope) / 2
         return y + np.sign(x - inside) * np.log1p(grown) / 0.75, slope / (1 + grown)
 
-    weights, centres = np.ones(len(xs)), warp(xs)[0]
+    whole = np.ones(len(xs)) if weights is None else weights
+    weights, centres = whole.copy(), warp(xs)[0]
     for value, share in zip(layout["point_masses"], layout["smoothed_shares"], strict=True):
-        weights[xs == value] = share
+        weights[xs == value] *= share
     centres += np.interp(centres, images, layout["pulls"])
     (ys, stretch), h = warp(queries), KERNELS[model.kernel].canonical
     mirrors = [2 * warp(np.array(end))[0] - centres for end in layout["edges"] if abs(end) < np.inf]
     found = sum(kde(ys, line, h, model.kernel, weights) for line in [centres, *mirrors])
     low, high = layout["edges"]
-    return found * stretch * weights.mean() * ((low <= queries) & (queries <= high))
+    return found * stretch * weights.sum() / whole.sum() * ((low <= queries) & (queries <= high))
 
 
 def l1_between(estimator, exact, draws):

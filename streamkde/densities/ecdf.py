@@ -5,58 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any, NoReturn
 
-import cython
-from cython.cimports.libc.math import INFINITY
 from river.proba.base import ContinuousDistribution
 
-from streamkde._core.base.c_types import Index, Pointer
-from streamkde._core.base.random_numbers import RandomNumbers
-from streamkde._core.base.vectors import just_above_each
-from streamkde._core.estimates.sampled import SampledEstimate
+from streamkde._core.estimates.empirical import EmpiricalEstimate
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
-from streamkde._core.summaries.sorted_buffer import SortedBuffer
 from streamkde._display.notebook import as_html
 
 
-@cython.final
-@cython.cclass
-class EmpiricalEstimate(SampledEstimate):
-    def __init__(self) -> None:
-        self.hold(SortedBuffer(), 0.0)
-
-    @cython.cfunc
-    def cdf_many(self, xs: Pointer, n: Index) -> None:
-        just_above_each(xs, n)
-        self.store.weights_below(xs, n)
-        total: float = self.total
-        i: Index
-        for i in range(n):
-            share: float = xs[i] / total
-            xs[i] = 1.0 if share > 1.0 - 1e-13 else share
-
-    @cython.cfunc
-    def quantile_many(self, xs: Pointer, n: Index) -> None:
-        total: float = self.total
-        i: Index
-        for i in range(n):
-            xs[i] = INFINITY if xs[i] == 1.0 else xs[i] * total * (1.0 - 1e-13)
-        self.store.values_at(xs, n)
-
-    @cython.cfunc
-    def draw_many(self, rng: RandomNumbers, out: Pointer, n: Index) -> None:
-        rng.uniforms(out, n, self.total)
-        self.store.values_at(out, n)
-
-    def steps(self) -> Any:
-        return self.store.points(self.unit()).values()
-
-    def effective_size(self) -> float:
-        return self.total / self.unit() if self.count else 0.0
-
-
-@cython.annotation_typing(False)
 class ECDF(Univariate, ContinuousDistribution):
     """The exact distribution function and quantiles of the remembered readings. It has no density.
 
@@ -86,7 +43,7 @@ class ECDF(Univariate, ContinuousDistribution):
     def __init__(
         self, *, window: Window = None, half_life: HalfLife = None, seed: int | None = None
     ) -> None:
-        self._start(EmpiricalEstimate(), window, half_life, seed)
+        self._start(EmpiricalEstimate(0.0), window, half_life, seed)
 
     def band(self, alpha: float = 0.05) -> float:
         """How far the true distribution can be from `cdf`, anywhere, but for a chance of `alpha`.

@@ -23,7 +23,7 @@ from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
 from streamkde._core.maths.kernels import kernel_named
 from streamkde._core.maths.points import Points
-from streamkde._core.summaries.ranked import Ranked
+from streamkde._core.summaries.ranked import Ranking
 from streamkde._core.summaries.sorted_buffer import SortedBuffer
 from streamkde._display.notebook import as_html
 
@@ -66,7 +66,7 @@ class BallEstimate(KernelSum):
 
     @cython.cfunc
     def pdf_many(self, xs: Pointer, n: Index) -> None:
-        flat: Ranked | None = cython.cast(SortedBuffer, self.store, typecheck=True).flat
+        flat: Ranking | None = cython.cast(SortedBuffer, self.store, typecheck=True).flat
         if flat is None:
             KernelSum.pdf_many(self, xs, n)
             return
@@ -79,7 +79,7 @@ class BallEstimate(KernelSum):
             xs[i] = scale * flat.weight_of(first, cython.cast(cython.Py_ssize_t, ends[256 + i]))
 
     @cython.cfunc
-    def find_ends(self, flat: Ranked, xs: Pointer, n: Index, ends: Pointer) -> None:
+    def find_ends(self, flat: Ranking, xs: Pointer, n: Index, ends: Pointer) -> None:
         """The first place in each ball, and 256 places on, the first beyond it."""
         i: Index
         h: float = self.bandwidth
@@ -94,7 +94,7 @@ class BallEstimate(KernelSum):
     @cython.cfunc
     def cdf_many(self, xs: Pointer, n: Index) -> None:
         """A ball's share of the cdf follows from its weight and its first moment."""
-        flat: Ranked | None = cython.cast(SortedBuffer, self.store, typecheck=True).flat
+        flat: Ranking | None = cython.cast(SortedBuffer, self.store, typecheck=True).flat
         if flat is None or (n < 32 and flat.moments is None):
             KernelSum.cdf_many(self, xs, n)
             return

@@ -202,6 +202,10 @@ class NormalEstimate(Estimate):
             out[i] = log_peak - min(0.5 * z * z, 1e300)
 
     @cython.cfunc
+    def log_heights(self, xs: Pointer, n: Index) -> None:
+        self.log_pdf_many(xs, xs, n, False)
+
+    @cython.cfunc
     def cdf(self, x: float) -> float:
         return 0.5 * erfc(-0.7071067811865476 * self.standardised(x))
 

@@ -269,11 +269,15 @@ class HistogramEstimate(SampledEstimate):
 
     @cython.cfunc
     def cdf(self, x: float) -> float:
-        if self.look_up(cython.address(x), 1, True):
-            return x
         bin_number: float = self.viewed(self.offset(x))
         inside: float = min(max((x - self.origin) / self.width - bin_number, 0.0), 1.0)
-        return min(self.weight_below(self.sample(), bin_number, inside) / self.total, 1.0)
+        bins: Bins | None = self.summed_bins(1)
+        if bins is None:
+            return min(self.weight_below(self.sample(), bin_number, inside) / self.total, 1.0)
+        cell: Index = bins.below(bin_number)
+        is_held: Flag = cell < bins.size and bins.table[0, cell] == bin_number
+        own: float = bins.table[2, cell] if is_held else 0.0
+        return min((bins.running[cell] + inside * own) / self.total, 1.0)
 
     @cython.cfunc
     def quantile(self, q: float) -> float:
@@ -296,7 +300,7 @@ class HistogramEstimate(SampledEstimate):
                 high = middle
         held: float = self.window_sum(sample, low, 1.0, 0.0)
         short: float = q * self.total - self.weight_below(sample, low, 0.0)
-        inside: float = short / held if held > 0.0 else 0.0
+        inside: float = short * (1.0 / held) if held > 0.0 else 0.0
         return self.origin + self.width * (low + min(max(inside, 0.0), 1.0))
 
     @cython.cfunc
@@ -310,6 +314,10 @@ class HistogramEstimate(SampledEstimate):
             SampledEstimate.cdf_many(self, xs, n)
 
     @cython.cfunc
+    def sf_many(self, xs: Pointer, n: Index) -> None:
+        self.complements(xs, n, 0.01)
+
+    @cython.cfunc
     def summed_bins(self, queries: Index) -> Bins | None:
         """The bins, once they are plain and have been asked often enough to have running sums."""
         bins: Bins = cython.cast(Bins, self.sample(), typecheck=True)
@@ -319,7 +327,6 @@ class HistogramEstimate(SampledEstimate):
         return bins if is_plain and bins.running.shape[0] == bins.size + 1 > 1 else None
 
     @cython.cfunc
-    @cython.inline
     def look_up(self, xs: Pointer, n: Index, cumulative: Flag) -> Flag:
         """Plain bins are found by their distance from the middle one, or else by a search."""
         bins: Bins | None = self.summed_bins(n)

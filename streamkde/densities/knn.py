@@ -23,12 +23,12 @@ from streamkde._core.base.hints import (
 )
 from streamkde._core.base.inputs import rounding_slack, whole
 from streamkde._core.base.vectors import just_above
-from streamkde._core.estimates.sampled import SampledEstimate
+from streamkde._core.estimates.empirical import EmpiricalEstimate
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.univariate import Univariate
 from streamkde._core.maths.points import Points
-from streamkde._core.summaries.ranked import Ranked
+from streamkde._core.summaries.ranked import Ranking
 from streamkde._core.summaries.sorted_buffer import SortedBuffer
 from streamkde._display.notebook import as_html
 
@@ -37,7 +37,7 @@ CHOSEN = {"k": "k", "step": "step", "quantised": "quantised"}
 
 @cython.final
 @cython.cclass
-class NeighbourEstimate(SampledEstimate):
+class NeighbourEstimate(EmpiricalEstimate):
     k: float  # in units of `neighbour`
     automatic: Flag
     step: float  # the readings' resolution
@@ -46,10 +46,7 @@ class NeighbourEstimate(SampledEstimate):
     def __init__(self, k: Any) -> None:
         self.automatic = k is None
         self.k = NAN if k is None else whole(k, "k")
-        self.hold(SortedBuffer(), 0.125)
-
-    def steps(self) -> Any:
-        return self.store.points(self.unit()).values()
+        super().__init__(0.125)
 
     def export_chosen(self) -> State:
         return super().export_chosen() | export_fields(self, CHOSEN)
@@ -86,9 +83,9 @@ class NeighbourEstimate(SampledEstimate):
 
     @cython.cfunc
     def neighbourhood_many(self, xs: Pointer, n: Index) -> None:
-        flat: Ranked | None = cython.cast(SortedBuffer, self.store, typecheck=True).flat
+        flat: Ranking | None = cython.cast(SortedBuffer, self.store, typecheck=True).flat
         if flat is None:
-            SampledEstimate.neighbourhood_many(self, xs, n)
+            EmpiricalEstimate.neighbourhood_many(self, xs, n)
         else:
             flat.radii_holding(xs, n, self.needed() * (1.0 - 1e-12))
 
@@ -115,7 +112,7 @@ class NeighbourEstimate(SampledEstimate):
     @cython.cfunc
     def pdf_many(self, xs: Pointer, n: Index) -> None:
         if self.quantised:
-            SampledEstimate.pdf_many(self, xs, n)
+            EmpiricalEstimate.pdf_many(self, xs, n)
             return
         radii = cython.declare(cython.double[256])
         half_share: float = self.needed() / self.total / 2.0

@@ -1,4 +1,6 @@
-"""A long batch fills the same cells as single readings, where the cells' width varies."""
+"""A batch leaves an estimator as single readings would."""
+
+import pickle
 
 import numpy as np
 import pytest
@@ -82,3 +84,45 @@ def test_the_normal_tail_and_draws_against_scipy():
     edges = np.array([-np.inf, *np.linspace(-4.2, 4.2, 85), np.inf])
     expected = np.diff(stats.norm.cdf(edges)) * len(draws)
     assert stats.chisquare(np.histogram(draws, edges)[0], expected).pvalue > 0.001
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_long_batches_are_put_in_order(shape):
+    xs = shaped(shape, 400_000, np.random.default_rng(0))
+    ecdf, neighbours = sk.ECDF(), sk.KNNDensity(7)
+    for part in np.split(xs, [9, 150_000, 150_003, 160_000]):
+        ecdf.update_many(part)
+        neighbours.update_many(part)
+    ascending = np.sort(xs)
+    assert np.array_equal(ecdf.quantile((np.arange(len(xs)) + 0.5) / len(xs)), ascending)
+    places = xs[::40_000] + 0.01
+    assert neighbours.radius(places).tolist() == [np.sort(np.abs(xs - x))[6] for x in places]
+
+
+def test_repeats_in_long_batches_take_no_room():
+    ecdf, rng = sk.ECDF(), np.random.default_rng(0)
+    for n in (100_000, 5000, 100_000):
+        ecdf.update_many(rng.integers(50, size=n))
+    assert len(pickle.dumps(ecdf)) < 5000 and ecdf.n_samples == 205_000
+
+
+@pytest.mark.parametrize("wild", [0.0, 1e12, 1e60, 1e200])
+@pytest.mark.parametrize("centre", [0.0, 1e9])
+def test_a_faded_reading_counts_for_as_long_as_it_shows(wild, centre):
+    xs = np.random.default_rng(0).normal(centre, 1, 5000)
+    xs[[10, 4000]] += wild
+    batch = sk.Gaussian(half_life=10)
+    batch.update_many(xs)
+    single = fed(batch.clone(), xs.tolist())
+    assert (batch.sigma, batch.n_samples) == pytest.approx((single.sigma, single.n_samples), 1e-9)
+    assert batch.mu == pytest.approx(single.mu, rel=1e-12)
+
+
+@pytest.mark.parametrize("blank", [sk.Gaussian(window=50), sk.ECDF(window=50)], ids=repr)
+def test_a_window_slides_on_after_a_batch_that_filled_it(blank):
+    xs, model = np.random.default_rng(0).normal(size=330), blank.clone()
+    model.update(1e15, w=3)
+    model.update_many(np.r_[xs[:300], np.nan])
+    fed(model, xs[300:].tolist())
+    assert (model.n_samples, model.n_missing) == (50, 1)
+    assert (model.mean, model.var) == pytest.approx((xs[-50:].mean(), xs[-50:].var(ddof=1)))

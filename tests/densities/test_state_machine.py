@@ -76,7 +76,10 @@ def check_ecdf(estimator, xs, w, g):
 def check_kde(estimator, xs, w, g):
     h = estimator.current_bandwidth
     with np.errstate(all="ignore"):
-        expected = direct.kde(QUERIES, xs, h, estimator.kernel, w * g) * h
+        if "layout" in estimator._export()["summary"].get("chosen", {}):
+            expected = direct.local_kde(QUERIES, xs, estimator, w * g) * h
+        else:
+            expected = direct.kde(QUERIES, xs, h, estimator.kernel, w * g) * h
     tolerance = CLOSE if estimator.exact else {"abs": 1e-3}
     assert estimator.pdf(QUERIES) * h == pytest.approx(expected, **tolerance)
 

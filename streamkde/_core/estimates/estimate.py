@@ -8,6 +8,7 @@ import cython
 import numpy as np
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import INFINITY, NAN, ceil, exp, fabs, log
+from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import Flag, Index, Pointer, Vector
 from streamkde._core.base.exported import (
@@ -145,6 +146,26 @@ class Estimate(Summary):
             xs[i] = self.sf(xs[i])
 
     @cython.cfunc
+    @cython.final
+    def complements(self, xs: Pointer, n: Index, least: float) -> None:
+        """`sf_many` by way of the cdf, down to a share that keeps enough digits."""
+        below = cython.declare(cython.double[256])
+        memcpy(below, xs, 8 * n)
+        self.cdf_many(below, n)
+        i: Index
+        for i in range(n):
+            xs[i] = 1.0 - below[i] if below[i] < 1.0 - least else self.sf(xs[i])
+
+    @cython.cfunc
+    def log_heights(self, xs: Pointer, n: Index) -> None:
+        heights = cython.declare(cython.double[256])
+        memcpy(heights, xs, 8 * n)
+        self.pdf_many(heights, n)
+        i: Index
+        for i in range(n):
+            xs[i] = log(heights[i]) if 1e-250 < heights[i] < 1e250 else self.log_pdf(xs[i])
+
+    @cython.cfunc
     def quantile_many(self, xs: Pointer, n: Index) -> None:
         i: Index
         for i in range(n):
@@ -164,6 +185,7 @@ class Estimate(Summary):
 
     @cython.cfunc
     def log_pdf_many(self, xs: Pointer, out: Pointer, n: Index, guarded: Flag) -> None:
+        """For a model's column: of any length, and with missing readings."""
         i: Index
         for i in range(n):
             if fabs(xs[i]) < INFINITY:

@@ -8,7 +8,6 @@ import cython
 import numpy as np
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import INFINITY, M_PI, exp, fabs, floor, ilogb, log, log1p, sqrt
-from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import Flag, Index, Pointer, Vector
 from streamkde._core.base.exported import (
@@ -21,7 +20,7 @@ from streamkde._core.base.inputs import rounding_slack
 from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.base.vectors import Scratch, dot, just_above, widened
 from streamkde._core.estimates.sampled import SampledEstimate
-from streamkde._core.estimates.series import middle_near, new_owner, sum_by_series
+from streamkde._core.estimates.series import PowerSeries
 from streamkde._core.maths.kernels import Kernel, Normal
 from streamkde._core.maths.points import Points
 from streamkde._core.summaries.sample import Sample
@@ -32,13 +31,10 @@ scratch = cython.declare(Scratch, Scratch(2))
 # Kernel values this far below the peak, in logarithms, vanish beside it in a double.
 INVISIBLE = cython.declare(cython.double, 38.0)
 SMALLEST = cython.declare(cython.double, 745.0)  # and these vanish altogether
-# The kinds of series, and how deep below the peak their sums go.
-NEAR = cython.declare(cython.const[cython.int], 0)
-DEEP = cython.declare(cython.const[cython.int], 1)
-BELOW = cython.declare(cython.const[cython.int], 2)
+# How far below the peak a sum goes: with bins, and to rounding.
 NEAR_DEPTH = cython.declare(cython.const[cython.double], 15.0)
 DEPTH = cython.declare(cython.const[cython.double], 32.0)
-LEAST_COMPLEMENT = cython.declare(cython.double, 1e-4)  # 1 - cdf keeps ten digits down to here
+FAR_TAIL = cython.declare(cython.double, 1e-4)  # a share below this needs the far kernels too
 GRID_STEPS = cython.declare(cython.Py_ssize_t, 8)
 WIDTHS = {"bandwidth": "bandwidth", "query_cell_width": "view_width"}
 
@@ -54,9 +50,11 @@ class KernelSum(SampledEstimate):
     known_log_scale: float
     scaled_total: float
     scaled_bandwidth: float
-    series: float  # the mark of its series while queries share their work, and otherwise 0
+    # While queries share their work: for the density, and for the cdf.
+    near: PowerSeries | None
+    below: PowerSeries | None
 
-    _transient = "known_log_scale scaled_total scaled_bandwidth series"
+    _transient = "known_log_scale scaled_total scaled_bandwidth near below"
 
     def export_chosen(self) -> State:
         return super().export_chosen() | export_fields(self, WIDTHS)
@@ -92,26 +90,24 @@ class KernelSum(SampledEstimate):
 
     @cython.cfunc
     @cython.final
-    def lifted_sum(
-        self, sample: Sample, x: float, lift: float, reach: float, middle: float
-    ) -> float:
-        """The sum of weight exp(lift) K(u) / K(0), within `reach` bandwidths of `middle`."""
+    def lifted_sum(self, sample: Sample, x: float, lift: float, depth: float) -> float:
+        """The sum of weight exp(lift) K(u) / K(0), where that is above exp(-depth)."""
         kernel: Kernel = self.kernel
         h: float = self.bandwidth
         if kernel.has_edge:
             h += rounding_slack(x, h)
+        reach: float = kernel.reach(lift + depth) * (1.0 + 1e-12) if lift < 1e300 else INFINITY
         radius: float = h * reach + sample.width
         radius += 2.0 * rounding_slack(x, radius)
-        stop: Index = sample.gather(middle - radius, middle + radius, x, 1.0 / h, scratch)
+        stop: Index = sample.gather(x - radius, x + radius, x, 1.0 / h, scratch)
         heights: Pointer = cython.address(scratch.table[0, 0])
         # Cells are found by their anchors, but it is their means that must decide.
-        ahead: float = (middle - x) * (1.0 / h)
         start: Index = 0
-        while start < stop and heights[start] - ahead < -reach:
+        while start < stop and heights[start] < -reach:
             start += 1
-        while start < stop and heights[stop - 1] - ahead > reach:
+        while start < stop and heights[stop - 1] > reach:
             stop -= 1
-        if lift < 600.0 and kernel.drop(reach) < lift + 600.0:
+        if lift < 600.0 and depth < 600.0:
             kernel.shape_near(heights + start, stop - start, lift)
         else:
             kernel.shape(heights + start, stop - start, lift)
@@ -119,29 +115,13 @@ class KernelSum(SampledEstimate):
 
     @cython.cfunc
     def share_work(self, sharing: Flag) -> None:
-        self.series = new_owner() if sharing and isinstance(self.kernel, Normal) else 0.0
-
-    @cython.cfunc
-    @cython.final
-    def reach_of(self, kind: Index) -> float:
-        return self.kernel.reach(NEAR_DEPTH if kind == NEAR else DEPTH) + 0.5
-
-    @cython.cfunc
-    @cython.final
-    def shared_sums(self, kind: Index, xs: Pointer, out: Pointer, n: Index) -> None:
-        reach: float = self.reach_of(kind)
-        sum_by_series(self.sample(), self.bandwidth, reach, self.series, kind, xs, out, n)
-
-    @cython.cfunc
-    @cython.final
-    def sum_of(self, kind: Index, sample: Sample, x: float) -> float:
-        """It takes the same values as a series would, so that the two agree."""
-        found: float = -1.0
-        if self.series:
-            self.shared_sums(kind, cython.address(x), cython.address(found), 1)
-        if found >= 0.0:
-            return found
-        return self.lifted_sum(sample, x, 0.0, self.reach_of(kind), middle_near(x, self.bandwidth))
+        self.near = self.below = None
+        if sharing and isinstance(self.kernel, Normal):
+            reach: float = self.kernel.reach(DEPTH if self.exact else NEAR_DEPTH)
+            self.near = PowerSeries(self.sample(), self.bandwidth, reach, not self.exact, False)
+            self.below = PowerSeries(
+                self.sample(), self.bandwidth, self.kernel.reach(DEPTH), False, True
+            )
 
     @cython.cfunc
     @cython.final
@@ -153,14 +133,11 @@ class KernelSum(SampledEstimate):
     @cython.final
     def near_sum(self, sample: Sample, x: float) -> float:
         """The sum over the near values, or -1 if that is not enough."""
-        if self.kernel.compact:
-            return self.lifted_sum(sample, x, 0.0, 1.0 + 1e-12, x)
-        found: float = self.sum_of(DEEP if self.exact else NEAR, sample, x)
-        if found >= self.enough():
-            return found
-        if self.exact or found < 1e-7 * self.total:
-            return -1.0
-        return self.sum_of(DEEP, sample, x)
+        series: PowerSeries | None = self.near
+        found: float = -1.0 if series is None else series.sum_at(x)
+        if found < 0.0:
+            found = self.lifted_sum(sample, x, 0.0, DEPTH if self.exact else NEAR_DEPTH)
+        return found if found >= self.enough() or self.kernel.compact else -1.0
 
     @cython.cfunc
     def log_sum(self, x: float) -> float:
@@ -176,17 +153,11 @@ class KernelSum(SampledEstimate):
         # The rest add less than 1e-11 of the nearest value's share, or with bins 1e-3.
         margin: float = 25.0 if self.exact else 7.0
         depth: float = max(margin + 0.7 * (ilogb(self.total / self.unit()) + 1), 15.0)
-        found: float = self.sum_down_to(sample, x, lift, depth)
+        found: float = max(self.lifted_sum(sample, x, lift, depth), 1e-300)
         if found < 0.5 * self.unit():
             depth += log(self.unit() / found)
-            found = self.sum_down_to(sample, x, lift, depth)
+            found = max(self.lifted_sum(sample, x, lift, depth), 1e-300)
         return log(found) - lift
-
-    @cython.cfunc
-    @cython.final
-    def sum_down_to(self, sample: Sample, x: float, lift: float, depth: float) -> float:
-        reach: float = self.kernel.reach(lift + depth) * (1.0 + 1e-12) if lift < 1e300 else INFINITY
-        return max(self.lifted_sum(sample, x, lift, reach, x), 1e-300)
 
     @cython.cfunc
     def pdf(self, x: float) -> float:
@@ -201,50 +172,41 @@ class KernelSum(SampledEstimate):
 
     @cython.cfunc
     def pdf_many(self, xs: Pointer, n: Index) -> None:
-        if self.restricted or not self.series:
+        series: PowerSeries | None = self.near
+        if self.restricted or series is None:
             SampledEstimate.pdf_many(self, xs, n)
             return
         sums = cython.declare(cython.double[256])
-        self.shared_sums(DEEP if self.exact else NEAR, xs, sums, n)
+        series.sums(xs, sums, n)
         enough: float = self.enough()
         scale: float = self.kernel.peak / self.bandwidth
         per_total: float = 1.0 / self.total
         i: Index
         for i in range(n):
-            xs[i] = scale * (sums[i] * per_total) if sums[i] >= enough else self.pdf(xs[i])
-
-    @cython.cfunc
-    def log_pdf_many(self, xs: Pointer, out: Pointer, n: Index, guarded: Flag) -> None:
-        if not self.series or guarded or n > 256:
-            SampledEstimate.log_pdf_many(self, xs, out, n, guarded)
-            return
-        heights = cython.declare(cython.double[256])
-        memcpy(heights, xs, 8 * n)
-        self.pdf_many(heights, n)
-        i: Index
-        for i in range(n):
-            out[i] = log(heights[i]) if 1e-250 < heights[i] < 1e250 else self.log_pdf(xs[i])
+            if sums[i] >= enough:
+                xs[i] = scale * (sums[i] * per_total)
+            elif sums[i] >= 0.0:
+                xs[i] = exp(self.log_far_sum(series.sample, xs[i]) + self.log_scale())
+            else:
+                xs[i] = self.pdf(xs[i])
 
     @cython.cfunc
     def cdf_many(self, xs: Pointer, n: Index) -> None:
-        if self.restricted or not self.series:
+        series: PowerSeries | None = self.below
+        if self.restricted or series is None:
             SampledEstimate.cdf_many(self, xs, n)
             return
         sums = cython.declare(cython.double[256])
-        self.shared_sums(BELOW, xs, sums, n)
+        series.sums(xs, sums, n)
         per_total: float = 1.0 / self.total
         i: Index
         for i in range(n):
-            xs[i] = min(sums[i] * per_total, 1.0) if sums[i] >= 0.0 else self.cdf(xs[i])
+            share: float = sums[i] * per_total
+            xs[i] = min(share, 1.0) if share >= FAR_TAIL else self.cdf(xs[i])
 
     @cython.cfunc
     def sf_many(self, xs: Pointer, n: Index) -> None:
-        below = cython.declare(cython.double[256])
-        memcpy(below, xs, 8 * n)
-        self.cdf_many(below, n)
-        i: Index
-        for i in range(n):
-            xs[i] = 1.0 - below[i] if below[i] < 1.0 - LEAST_COMPLEMENT else self.sf(xs[i])
+        self.complements(xs, n, FAR_TAIL)
 
     @cython.cfunc
     @cython.final
@@ -291,9 +253,8 @@ class KernelSum(SampledEstimate):
 
     @cython.cfunc
     def mass_below(self, x: float) -> float:
-        found: float = -1.0
-        if self.series:
-            self.shared_sums(BELOW, cython.address(x), cython.address(found), 1)
+        series: PowerSeries | None = self.below
+        found: float = -1.0 if series is None else series.sum_at(x)
         return found if found >= 0.0 else self.mass_beyond(x, -1, INVISIBLE)
 
     @cython.cfunc
@@ -316,7 +277,7 @@ class KernelSum(SampledEstimate):
     @cython.cfunc
     def sf(self, x: float) -> float:
         share: float = 1.0 - self.cdf(x)
-        if share > LEAST_COMPLEMENT or self.circular or x >= self.high:
+        if share > FAR_TAIL or self.circular or x >= self.high:
             return share
         mass: float = self.mass_beyond(x, 1, SMALLEST)
         if self.high < INFINITY:
@@ -363,6 +324,8 @@ class KernelSum(SampledEstimate):
         # Each image of the stretch from the low end to x adds its mass.
         start: float = max(self.low, -1e308)
         mass: float = self.mass_below(x) - (self.mass_below(start) if self.restricted else 0.0)
+        if mass < FAR_TAIL * self.total and not self.restricted:
+            mass = self.mass_beyond(x, -1, SMALLEST)
         side: Index
         order: Index
         for side in range(-1, 2 if self.restricted else -1, 2):
@@ -391,12 +354,12 @@ class KernelSum(SampledEstimate):
             return high if q else low
         guess: float = sample.value_at(q * self.total)
         x: float = self.invert_cdf(q, guess, low, high, self.bandwidth)
-        series: float = self.series
-        if series and self.pdf(x) * self.bandwidth < 1e-4:
+        series: PowerSeries | None = self.below
+        if series is not None and self.pdf(x) * self.bandwidth < 1e-4:
             # Where the cdf is flat its last digits decide, and a series has others.
-            self.series = 0.0
+            self.below = None
             x = self.invert_cdf(q, guess, low, high, self.bandwidth)
-            self.series = series
+            self.below = series
         return x
 
     @cython.cfunc

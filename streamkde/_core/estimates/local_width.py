@@ -274,7 +274,7 @@ class LocalWidth(SingleWidth):
 
     @cython.cfunc
     def share_work(self, sharing: Flag) -> None:
-        SingleWidth.share_work(self, sharing)
+        SingleWidth.share_work(self, sharing and self.layout is None)
         images = self.smooth(self.layout) if sharing and self.layout is not None else self.images
         if images is not None:
             cython.cast(KernelSum, images).share_work(sharing)

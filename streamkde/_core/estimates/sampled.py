@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.libc.math import INFINITY, ceil
+from cython.cimports.libc.math import ceil
 
 from streamkde._core.base.c_types import Flag, Index, Pointer
 from streamkde._core.base.exported import (
@@ -17,7 +17,6 @@ from streamkde._core.base.exported import (
 )
 from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.base.sorting import sorted_copy
-from streamkde._core.base.vectors import just_above
 from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.summaries.base import Schedule, Summary
 from streamkde._core.summaries.bins import Bins
@@ -35,10 +34,9 @@ GROWTH = {"regrid_at": "regrid_at", "look_at": "look_at", "heaviest_share": "hea
 
 @cython.cclass
 class SampledEstimate(Estimate):
-    """By default, the empirical distribution of the sample.
+    """Bins are kept finer than the estimate needs, so that it can narrow as readings come.
 
-    Bins are kept finer than the estimate needs, so that it can narrow as readings come. Queries
-    read a coarser view of them, which is built on demand and then kept up to date.
+    Queries read a coarser view of them, which is built on demand and then kept up to date.
     """
 
     store: Sample
@@ -401,23 +399,8 @@ class SampledEstimate(Estimate):
         return self.sample().nearest(x)
 
     @cython.cfunc
-    def cdf(self, x: float) -> float:
-        above: float = just_above(x)
-        share: float = self.store.weight_between(-INFINITY, above) / self.total
-        return 1.0 if share > 1.0 - 1e-13 else share
-
-    @cython.cfunc
     def own_moments(self) -> Moments:
         return self.moments
-
-    @cython.cfunc
-    def sf(self, x: float) -> float:
-        return min(self.store.weight_between(just_above(x), INFINITY) / self.total, 1.0)
-
-    @cython.cfunc
-    def quantile(self, q: float) -> float:
-        # 0.3 of ten readings is three of them, although 0.1 * 3 * 10 is a little more.
-        return self.store.value_at(INFINITY if q == 1.0 else q * self.total * (1.0 - 1e-13))
 
     @cython.cfunc
     def pick(self, rng: RandomNumbers) -> float:

@@ -15,11 +15,6 @@ from streamkde._core.base.vectors import Scratch, add_up, decay_within_range, do
 from streamkde._core.maths.normal import normal_shares
 from streamkde._core.summaries.sample import Sample
 
-# What is summed: the kernels that are near, those within rounding's reach, or their integrals.
-NEAR = cython.declare(cython.const[cython.int], 0)
-DEEP = cython.declare(cython.const[cython.int], 1)
-BELOW = cython.declare(cython.const[cython.int], 2)
-
 # By Cramér's inequality, so many terms err by 5e-14 of the weight within reach.
 TERMS = cython.declare(cython.const[cython.int], 18)
 LEAST_SHARE = cython.declare(cython.const[cython.double], 0.002)  # of it, for an answer to stand
@@ -30,20 +25,15 @@ OWNER = cython.declare(cython.const[cython.int], 18)
 STRETCH = cython.declare(cython.const[cython.int], 19)
 QUERIES = cython.declare(cython.const[cython.int], 20)
 LEAST = cython.declare(cython.const[cython.int], 21)  # infinite until the terms are there
+FRINGE = cython.declare(cython.const[cython.int], 22)  # how many cells, their places, their weights
+MOST_IN_A_FRINGE = cython.declare(cython.const[cython.int], 36)
 LINES = cython.declare(cython.const[cython.int], 512)
+SHELVES = cython.declare(cython.const[cython.int], 2)  # so many series can be in use together
 
 # Lines are checked before use, so all estimators share them, and none grows by being asked.
-shelf = cython.declare(Matrix, np.zeros((3 * LINES, LEAST + 1)))
+shelves = cython.declare(Matrix, np.zeros((SHELVES * LINES, FRINGE + 1 + 2 * MOST_IN_A_FRINGE)))
 scratch = cython.declare(Scratch, Scratch(3))
-owners = cython.declare(cython.double, 0.0)
-
-
-@cython.cfunc
-def new_owner() -> float:
-    """A mark for the series of one sample, good until it changes."""
-    global owners
-    owners += 1.0
-    return float(owners)
+made = cython.declare(cython.Py_ssize_t, 0)
 
 
 @cython.cfunc
@@ -51,21 +41,6 @@ def new_owner() -> float:
 @cython.exceptval(check=False)
 def _stretch_of(place: float) -> float:
     return place + 6755399441055744.0 - 6755399441055744.0
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def middle_near(x: float, h: float) -> float:
-    """That of x's stretch. Far enough from 0 there are none, and it is x."""
-    place: float = x * (1.0 / h)
-    return _stretch_of(place) * h if fabs(place) < 2.0**40 else x
-
-
-@cython.cfunc
-@cython.inline
-def _line(kind: Index, stretch: float) -> Pointer:
-    number: Index = cython.cast(cython.longlong, stretch) & (LINES - 1)
-    return cython.address(shelf[kind * LINES + number, 0])
 
 
 @cython.cfunc
@@ -114,86 +89,142 @@ def _expand(us: Pointer, heights: Pointer, n: Index, terms: Pointer) -> None:
             terms[k] += factor * sums[k - 2 * i]
 
 
-@cython.cfunc
-def _build(
-    sample: Sample, h: float, reach: float, owner: float, kind: Index, stretch: float
-) -> None:
-    middle: float = stretch * h
-    radius: float = h * (reach + 0.001) + sample.width
-    before: Pointer = _line(kind, stretch - 1.0)
-    follows: Flag = before[OWNER] == owner and before[STRETCH] == stretch - 1.0
-    follows &= before[LEAST] < INFINITY
-    # The way to the seam is half a bandwidth, but for the rounding of the middles.
-    half: float = 0.5 * (middle - (stretch - 1.0) * h) * (1.0 / h)
-    below: float = _value(before, half)
-    if kind == BELOW and not follows:
-        below = sample.weight_between(-INFINITY, middle - radius)
-    stop: Index = sample.gather(middle - radius, middle + radius, middle, 1.0 / h, scratch)
-    us: Pointer = scratch.row(0, stop)
-    weights: Pointer = scratch.row(1, stop)
-    heights: Pointer = scratch.row(2, stop)
-    i: Index
-    if kind == BELOW and not follows:
-        for i in range(stop):
-            heights[i] = -us[i]
-        normal_shares(heights, stop)
-        below += dot(heights, weights, stop)
-    for i in range(stop):
-        weights[i] = weights[i] if fabs(us[i]) <= reach else 0.0
-        heights[i] = us[i] = min(max(us[i], -reach), reach)
-    decay_within_range(heights, stop, 2, 0.0)
-    for i in range(stop):
-        heights[i] *= weights[i]
-    line: Pointer = _line(kind, stretch)
-    _expand(us, heights, stop, line)
-    if kind == BELOW:
-        for i in range(TERMS - 1, 0, -1):
-            line[i] = line[i - 1] * (0.3989422804014327 / i)
-        line[0] = 0.0
-        line[0] = below - _value(line, -half) if follows else below
-    held: float = add_up(weights, stop)
-    line[OWNER], line[STRETCH], line[LEAST] = owner, stretch, LEAST_SHARE * held if held else 1e308
+@cython.final
+@cython.cclass
+class PowerSeries:
+    """Sums the kernels, or their integrals, within `reach` bandwidths.
 
-
-@cython.cfunc
-def sum_by_series(
-    sample: Sample,
-    h: float,
-    reach: float,
-    owner: float,
-    kind: Index,
-    xs: Pointer,
-    out: Pointer,
-    n: Index,
-) -> None:
-    """For each x, sum the kernels within `reach` bandwidths of its stretch's middle.
-
-    The answer is -1 where too few have been asked for, or a series has too few digits.
+    It is good until the sample changes. Where the kernels just out of reach would show, the sum is
+    `trimmed` as a single query's is: the cells that are in reach of only a part of the stretch, its
+    fringe, are added query by query.
     """
-    terms = cython.declare(cython.double[22])
-    per_width: float = 1.0 / h
-    start: Index = 0
-    i: Index
-    while start < n:
-        stretch: float = _stretch_of(xs[start] * per_width)
-        stop: Index = start + 1
-        while stop < n and _stretch_of(xs[stop] * per_width) == stretch:
-            stop += 1
-        terms[LEAST] = INFINITY
-        if fabs(stretch) < 2.0**40 - 1.0:
-            line: Pointer = _line(kind, stretch)
-            if line[OWNER] != owner or line[STRETCH] != stretch:
-                line[OWNER], line[STRETCH], line[QUERIES] = owner, stretch, 0.0
-                line[LEAST] = INFINITY
-            line[QUERIES] += stop - start
-            if line[LEAST] == INFINITY and line[QUERIES] >= WORTH_A_SERIES:
-                _build(sample, h, reach, owner, kind, stretch)
-            memcpy(terms, line, 8 * 22)
+
+    sample: Sample
+    bandwidth: float
+    reach: float
+    trimmed: Flag
+    cumulative: Flag
+    number: Index
+
+    def __init__(
+        self, sample: Sample, bandwidth: float, reach: float, trimmed: Flag, cumulative: Flag
+    ) -> None:
+        global made
+        made += 1
+        self.sample, self.bandwidth, self.reach = sample, bandwidth, reach
+        self.trimmed, self.cumulative, self.number = trimmed, cumulative, made
+
+    @cython.cfunc
+    @cython.inline
+    def line(self, stretch: float) -> Pointer:
+        place: Index = cython.cast(cython.longlong, stretch) & (LINES - 1)
+        return cython.address(shelves[self.number % SHELVES * LINES + place, 0])
+
+    @cython.cfunc
+    def build(self, stretch: float) -> None:
+        h: float = self.bandwidth
+        reach: float = self.reach + 0.501
         middle: float = stretch * h
-        least: float = terms[LEAST]
-        for i in range(start, stop if least < INFINITY else start):
-            found: float = _value(terms, (xs[i] - middle) * per_width)
-            out[i] = found if found > least else -1.0
-        for i in range(start, start if least < INFINITY else stop):
-            out[i] = -1.0
-        start = stop
+        radius: float = h * reach + self.sample.width
+        # An integral goes on from the stretch before, if it has one. The way to their seam is half
+        # a bandwidth, but for the rounding of the middles.
+        before: Pointer = self.line(stretch - 1.0)
+        follows: Flag = before[OWNER] == self.number and before[STRETCH] == stretch - 1.0
+        follows &= before[LEAST] < INFINITY
+        half: float = 0.5 * (middle - (stretch - 1.0) * h) * (1.0 / h)
+        below: float = _value(before, half)
+        if self.cumulative and not follows:
+            below = self.sample.weight_between(-INFINITY, middle - radius)
+        n: Index = self.sample.gather(middle - radius, middle + radius, middle, 1.0 / h, scratch)
+        us: Pointer = scratch.row(0, n)
+        weights: Pointer = scratch.row(1, n)
+        heights: Pointer = scratch.row(2, n)
+        i: Index
+        if self.cumulative and not follows:
+            for i in range(n):
+                heights[i] = -us[i]
+            normal_shares(heights, n)
+            below += dot(heights, weights, n)
+        held: float = add_up(weights, n)
+        line: Pointer = self.line(stretch)
+        fringe: Index = 0
+        for i in range(n if self.trimmed else 0):
+            if fabs(us[i]) > reach - 1.002:
+                if fabs(us[i]) <= reach and fringe < MOST_IN_A_FRINGE:
+                    line[FRINGE + 1 + fringe] = us[i]
+                    line[FRINGE + 1 + MOST_IN_A_FRINGE + fringe] = weights[i]
+                fringe += fabs(us[i]) <= reach
+                weights[i] = 0.0
+        for i in range(n):
+            weights[i] = weights[i] if fabs(us[i]) <= reach else 0.0
+            heights[i] = us[i] = min(max(us[i], -reach), reach)
+        decay_within_range(heights, n, 2, 0.0)
+        for i in range(n):
+            heights[i] *= weights[i]
+        _expand(us, heights, n, line)
+        if self.cumulative:
+            for i in range(TERMS - 1, 0, -1):
+                line[i] = line[i - 1] * (0.3989422804014327 / i)
+            line[0] = 0.0
+            line[0] = below - _value(line, -half) if follows else below
+        line[OWNER], line[STRETCH], line[FRINGE] = (
+            self.number,
+            stretch,
+            min(fringe, MOST_IN_A_FRINGE),
+        )
+        line[LEAST] = LEAST_SHARE * held if held and fringe <= MOST_IN_A_FRINGE else 1e308
+
+    @cython.cfunc
+    def fringe_sum(self, line: Pointer, t: float) -> float:
+        heights = cython.declare(cython.double[36])
+        weights = cython.declare(cython.double[36])
+        reach: float = self.reach * (1.0 + 1e-12)
+        n: Index = 0
+        i: Index
+        for i in range(cython.cast(cython.Py_ssize_t, line[FRINGE])):
+            heights[n] = line[FRINGE + 1 + i] - t
+            weights[n] = line[FRINGE + 1 + MOST_IN_A_FRINGE + i]
+            n += fabs(heights[n]) <= reach
+        decay_within_range(heights, n, 2, 0.0)
+        return dot(heights, weights, n)
+
+    @cython.cfunc
+    def sums(self, xs: Pointer, out: Pointer, n: Index) -> None:
+        """An answer is -1 where too few have been asked for, or the series has too few digits."""
+        terms = cython.declare(cython.double[22])
+        per_width: float = 1.0 / self.bandwidth
+        start: Index = 0
+        i: Index
+        while start < n:
+            stretch: float = _stretch_of(xs[start] * per_width)
+            stop: Index = start + 1
+            while stop < n and _stretch_of(xs[stop] * per_width) == stretch:
+                stop += 1
+            terms[LEAST] = INFINITY
+            line: Pointer = terms
+            if fabs(stretch) < 2.0**40 - 1.0:
+                line = self.line(stretch)
+                if line[OWNER] != self.number or line[STRETCH] != stretch:
+                    line[OWNER], line[STRETCH], line[QUERIES] = self.number, stretch, 0.0
+                    line[LEAST] = INFINITY
+                line[QUERIES] += stop - start
+                if line[LEAST] == INFINITY and line[QUERIES] >= WORTH_A_SERIES:
+                    self.build(stretch)
+                memcpy(terms, line, 8 * 22)
+            middle: float = stretch * self.bandwidth
+            least: float = terms[LEAST]
+            for i in range(start, stop if least < INFINITY else start):
+                found: float = _value(terms, (xs[i] - middle) * per_width)
+                out[i] = found if found > least else -1.0
+            for i in range(start, stop if least < INFINITY and line[FRINGE] else start):
+                if out[i] >= 0.0:
+                    out[i] += self.fringe_sum(line, (xs[i] - middle) * per_width)
+            for i in range(start, start if least < INFINITY else stop):
+                out[i] = -1.0
+            start = stop
+
+    @cython.cfunc
+    def sum_at(self, x: float) -> float:
+        found: float = -1.0
+        self.sums(cython.address(x), cython.address(found), 1)
+        return found

@@ -65,7 +65,7 @@ class Bracket:
 
 @cython.final
 @cython.cclass
-class Profile:
+class Skyline:
     """A density, with its heights at places that show every rise and fall."""
 
     estimate: Estimate
@@ -120,25 +120,25 @@ class Profile:
 @cython.cfunc
 def highest_region(estimate: Estimate, mass: float) -> list[tuple[float, float]]:
     """Where the density is above the highest level that encloses this mass."""
-    profile: Profile = Profile(estimate)
-    heights = np.asarray(profile.heights)
+    skyline: Skyline = Skyline(estimate)
+    heights = np.asarray(skyline.heights)
     levels: Vector = np.unique(heights[heights > 0])
     # First among the heights, which finds the flat tops of a histogram, and then between two.
     low: Index = 0
     high: Index = levels.shape[0]
     while high - low > 1:
         middle: Index = (low + high) >> 1
-        if profile.enclosed(levels[middle]) >= mass - 1e-9:
+        if skyline.enclosed(levels[middle]) >= mass - 1e-9:
             low = middle
         else:
             high = middle
     level: float = levels[low]
-    excess: float = profile.enclosed(level) - mass
+    excess: float = skyline.enclosed(level) - mass
     if high < levels.shape[0] and excess > 0.0:
         bracket: Bracket = Bracket()
-        short: float = profile.enclosed(levels[high]) - mass
+        short: float = skyline.enclosed(levels[high]) - mass
         bracket.open(0.0, excess, log(levels[high]) - log(level), short, 2.0**-20)
         while bracket.has_guess():
-            bracket.narrow(profile.enclosed(level * exp(bracket.guess)) - mass)
+            bracket.narrow(skyline.enclosed(level * exp(bracket.guess)) - mass)
         level *= exp(bracket.inside)
-    return profile.region(level)
+    return skyline.region(level)

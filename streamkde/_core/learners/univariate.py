@@ -86,7 +86,7 @@ def _answer_block(estimate: Estimate, query: Index, xs: Pointer, n: Index) -> No
     elif query == PDF:
         estimate.pdf_many(xs, n)
     elif query == LOG_PDF:
-        estimate.log_pdf_many(xs, xs, n, False)
+        estimate.log_heights(xs, n)
     elif query == CDF:
         estimate.cdf_many(xs, n)
     elif query == SF:

@@ -20,7 +20,7 @@ NOTHING = cython.declare(Vector, np.zeros(0))
 
 @cython.final
 @cython.cclass
-class Ranked(Sample):
+class Ranking(Sample):
     """It never changes. While it is `plain` each reading has weight 1 and a place of its own,
     which is its rank. Otherwise each value comes once, with its weight and count.
     """
@@ -42,13 +42,13 @@ class Ranked(Sample):
         return exact_bins(self.values, self.weights, self.counts)
 
     @cython.cfunc
-    def with_readings(self, xs: Pointer, n: Index) -> Ranked:
+    def with_readings(self, xs: Pointer, n: Index) -> Ranking:
         tallied = tally_repeats(xs, n)
         batch: Bins
         if tallied is not None:
             batch = exact_bins(tallied[0], tallied[1], tallied[1])
         elif self.plain:
-            both: Ranked = _plain(merged(self.values, sorted_copy(xs, n)))
+            both: Ranking = _plain(merged(self.values, sorted_copy(xs, n)))
             # Where most readings repeat, their counts take less room.
             return both if 5 * both.different > n + self.size() else ranked(both.as_bins())
         else:
@@ -232,7 +232,7 @@ class Ranked(Sample):
         return points
 
     @cython.cfunc
-    def gaps_from(self, other: Ranked) -> tuple[float, float]:
+    def gaps_from(self, other: Ranking) -> tuple[float, float]:
         """The largest gap between the two empirical cdfs, and the area between them."""
         mine: Pointer = self.first()
         theirs: Pointer = other.first()
@@ -267,8 +267,8 @@ def _place_of(weight: float, last: Index) -> Index:
 
 
 @cython.cfunc
-def _plain(ascending: Vector) -> Ranked:
-    found: Ranked = Ranked.__new__(Ranked)
+def _plain(ascending: Vector) -> Ranking:
+    found: Ranking = Ranking.__new__(Ranking)
     found.values, found.plain = ascending, True
     found.weights = found.counts = found.running = NOTHING
     found.different = count_distinct(found.first(), found.size()) if found.size() else 0
@@ -276,7 +276,7 @@ def _plain(ascending: Vector) -> Ranked:
 
 
 @cython.cfunc
-def weighted(values: Vector, weights: Vector, counts: Vector) -> Ranked:
+def weighted(values: Vector, weights: Vector, counts: Vector) -> Ranking:
     """From distinct ascending values, which it keeps."""
     n: Index = values.shape[0]
     if n == 0 or (
@@ -284,7 +284,7 @@ def weighted(values: Vector, weights: Vector, counts: Vector) -> Ranked:
         and all_within(cython.address(counts[0]), counts.shape[0], 1.0, 1.0)
     ):
         return _plain(values)
-    found: Ranked = Ranked.__new__(Ranked)
+    found: Ranking = Ranking.__new__(Ranking)
     found.values, found.weights, found.counts, found.different = values, weights, counts, n
     found.running = np.zeros(n + 1)
     total: float = 0.0
@@ -296,7 +296,7 @@ def weighted(values: Vector, weights: Vector, counts: Vector) -> Ranked:
 
 
 @cython.cfunc
-def ranked(bins: Bins) -> Ranked:
+def ranked(bins: Bins) -> Ranking:
     """From bins of width 0."""
     values, _, weights, _, counts = bins.cells()
     return weighted(values.copy(), weights.copy(), counts.copy())

@@ -20,12 +20,12 @@ from streamkde._core.base.exported import (
 from streamkde._core.base.vectors import Scratch, add_up, count_below, widened
 from streamkde._core.maths.points import Points
 from streamkde._core.summaries.bins import Bins
-from streamkde._core.summaries.ranked import Ranked, ranked, weighted
+from streamkde._core.summaries.ranked import Ranking, ranked, weighted
 from streamkde._core.summaries.sample import Sample
 
 # Short blocks make the walk within one cheap, and the walk over them is vectorised.
 BLOCK_LENGTH = cython.declare(cython.const[cython.int], 64)
-EMPTY = cython.declare(Ranked, ranked(Bins(0.0)))
+EMPTY = cython.declare(Ranking, ranked(Bins(0.0)))
 OUTLINE_POINTS = cython.declare(cython.Py_ssize_t, 512)
 
 
@@ -96,7 +96,7 @@ class SortedBuffer(Sample):
     index: Matrix
     size: Index  # of the list, which is told so only before its own methods run
     whole: Flag  # each atom weighs as much as it counts
-    flat: Ranked | None
+    flat: Ranking | None
 
     _transient = "atoms blocks index size whole"
 
@@ -145,11 +145,11 @@ class SortedBuffer(Sample):
         self.replace(EMPTY)
 
     @cython.cfunc
-    def replace(self, flat: Ranked) -> None:
+    def replace(self, flat: Ranking) -> None:
         self.flat, self.atoms, self.blocks = flat, None, []
 
     @cython.cfunc
-    def flatten(self) -> Ranked:
+    def flatten(self) -> Ranking:
         if self.flat is not None:
             return self.flat
         table: Matrix = np.empty((3, self.size))
@@ -444,7 +444,7 @@ class SortedBuffer(Sample):
 
     @cython.cfunc
     def radius_holding(self, x: float, weight: float) -> float:
-        """As `Ranked.radii_holding`. The list has no running sums, so it is walked outwards."""
+        """As `Ranking.radii_holding`. The list has no running sums, so it is walked outwards."""
         if self.flat is not None:
             self.flat.radii_holding(cython.address(x), 1, weight)
             return x
