@@ -274,7 +274,11 @@ class HistogramEstimate(SampledEstimate):
         bins: Bins | None = self.summed_bins(1)
         if bins is None:
             return min(self.weight_below(self.sample(), bin_number, inside) / self.total, 1.0)
-        cell: Index = bins.below(bin_number)
+        middle: Index = bins.size >> 1
+        guess: float = min(max(middle + (bin_number - bins.table[0, middle]), 0.0), bins.size - 1)
+        cell: Index = cython.cast(cython.Py_ssize_t, guess)
+        if bins.table[0, cell] != bin_number:
+            cell = bins.below(bin_number)
         is_held: Flag = cell < bins.size and bins.table[0, cell] == bin_number
         own: float = bins.table[2, cell] if is_held else 0.0
         return min((bins.running[cell] + inside * own) / self.total, 1.0)
@@ -318,6 +322,7 @@ class HistogramEstimate(SampledEstimate):
         self.complements(xs, n, 0.01)
 
     @cython.cfunc
+    @cython.inline
     def summed_bins(self, queries: Index) -> Bins | None:
         """The bins, once they are plain and have been asked often enough to have running sums."""
         bins: Bins = cython.cast(Bins, self.sample(), typecheck=True)

@@ -34,7 +34,7 @@ SMALLEST = cython.declare(cython.double, 745.0)  # and these vanish altogether
 # How far below the peak a sum goes: with bins, and to rounding.
 NEAR_DEPTH = cython.declare(cython.const[cython.double], 15.0)
 DEPTH = cython.declare(cython.const[cython.double], 32.0)
-FAR_TAIL = cython.declare(cython.double, 1e-4)  # a share below this needs the far kernels too
+FAR_TAIL = cython.declare(cython.double, 1e-4)  # a smaller share is no cdf's complement, or series
 GRID_STEPS = cython.declare(cython.Py_ssize_t, 8)
 WIDTHS = {"bandwidth": "bandwidth", "query_cell_width": "view_width"}
 
@@ -275,11 +275,19 @@ class KernelSum(SampledEstimate):
         return mass + dot(shares, scratch.row(1, n), n)
 
     @cython.cfunc
+    @cython.final
+    def with_far_kernels(self, mass: float, x: float, side: Index) -> float:
+        """A small mass beyond x again, from all the kernels that show in its first ten digits."""
+        if mass > 2e-6 * self.total:
+            return mass
+        return self.mass_beyond(x, side, min(25.0 + log(self.total / mass), SMALLEST))
+
+    @cython.cfunc
     def sf(self, x: float) -> float:
         share: float = 1.0 - self.cdf(x)
         if share > FAR_TAIL or self.circular or x >= self.high:
             return share
-        mass: float = self.mass_beyond(x, 1, SMALLEST)
+        mass: float = self.with_far_kernels(self.mass_beyond(x, 1, INVISIBLE), x, 1)
         if self.high < INFINITY:
             mass -= self.mass_beyond(self.image(x, 1, 1), 1, SMALLEST)
         if self.low > -INFINITY:
@@ -324,8 +332,8 @@ class KernelSum(SampledEstimate):
         # Each image of the stretch from the low end to x adds its mass.
         start: float = max(self.low, -1e308)
         mass: float = self.mass_below(x) - (self.mass_below(start) if self.restricted else 0.0)
-        if mass < FAR_TAIL * self.total and not self.restricted:
-            mass = self.mass_beyond(x, -1, SMALLEST)
+        if not self.restricted:
+            mass = self.with_far_kernels(mass, x, -1)
         side: Index
         order: Index
         for side in range(-1, 2 if self.restricted else -1, 2):

@@ -30,6 +30,8 @@ PLACE = cython.declare(cython.const[cython.int], 0)
 SLOPE = cython.declare(cython.const[cython.int], 1)  # 1 over the width; linear between nodes
 IMAGE = cython.declare(cython.const[cython.int], 2)
 PULL = cython.declare(cython.const[cython.int], 3)  # linear in the image between nodes
+WIDTH = cython.declare(cython.const[cython.int], 4)
+BEND = cython.declare(cython.const[cython.int], 5)  # twice the slope's relative rise, over a width
 
 
 @cython.final
@@ -48,14 +50,18 @@ class Warp(Stateful):
 
     def __init__(self, places: Any, slopes: Any, low: float, high: float, circular: Flag) -> None:
         self.low, self.high, self.circular = low, high, circular
-        table = np.zeros((4, len(places)))
+        table = np.zeros((6, len(places)))
         table[PLACE], table[SLOPE] = places, slopes
         self.table = table
         i: Index
+        for i in range(self.table.shape[1]):
+            self.table[WIDTH, i] = 1.0 / self.table[SLOPE, i]
         for i in range(1, self.table.shape[1]):
             mean: float = 0.5 * self.table[SLOPE, i - 1] + 0.5 * self.table[SLOPE, i]
             length: float = self.table[PLACE, i] - self.table[PLACE, i - 1]
             self.table[IMAGE, i] = self.table[IMAGE, i - 1] + mean * length
+            rise: float = self.table[SLOPE, i] * self.table[WIDTH, i - 1] - 1.0
+            self.table[BEND, i - 1] = 2.0 * rise / (self.table[SLOPE, i - 1] * length)
         if circular:
             table[IMAGE] -= self.image(0.0)
 
@@ -73,7 +79,7 @@ class Warp(Stateful):
     def widths(self) -> Any:
         """The nodes, over the width at each."""
         table = np.asarray(self.table)
-        return table[PLACE], 1.0 / table[SLOPE]
+        return table[PLACE], table[WIDTH].copy()
 
     @cython.cfunc
     def locate(self, x: float, out: Pointer) -> None:
@@ -143,16 +149,13 @@ class Warp(Stateful):
     @cython.inline
     def source_after(self, node: Index, y: float) -> float:
         n: Index = self.table.shape[1]
-        at: Index = max(node, 0)
-        past: float = y - self.table[IMAGE, at]
-        slope: float = self.table[SLOPE, at]
+        at: Pointer = cython.address(self.table[BEND, max(node, 0)]) + -BEND * n
+        past: float = y - at[IMAGE * n]
         if node < 0 or node == n - 1:
-            far: float = expm1(TAIL_GROWTH * fabs(past)) / TAIL_GROWTH / slope
-            return self.table[PLACE, at] + (far if node >= 0 else -far)
-        length: float = self.table[PLACE, at + 1] - self.table[PLACE, at]
-        flat: float = past / slope
-        bend: float = (self.table[SLOPE, at + 1] - slope) * flat / (slope * length)
-        return self.table[PLACE, at] + 2.0 * flat / (1.0 + sqrt(max(1.0 + 2.0 * bend, 0.0)))
+            far: float = expm1(TAIL_GROWTH * fabs(past)) / TAIL_GROWTH * at[WIDTH * n]
+            return at[PLACE * n] + (far if node >= 0 else -far)
+        root: float = sqrt(max(1.0 + at[BEND * n] * past, 0.0))
+        return at[PLACE * n] + 2.0 * past / (1.0 + root) * at[WIDTH * n]
 
     @cython.cfunc
     def locate_each(self, xs: Pointer, n: Index) -> Matrix:
