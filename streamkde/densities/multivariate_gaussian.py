@@ -56,7 +56,7 @@ class CorrelatedNormals(Marginals):
         super().__init__(NormalEstimate(), {})
         self.most_features = 2000
         self.covariances = []
-        self._reset_caches()
+        self.reset_work()
 
     def _reset_caches(self) -> None:
         super()._reset_caches()
@@ -88,12 +88,14 @@ class CorrelatedNormals(Marginals):
     @cython.cfunc
     def reshape(self) -> None:
         Marginals.reshape(self)
-        self.covariances += [Covariance() for _ in self.labels[len(self.covariances) :]]
+        while len(self.covariances) < len(self.labels):
+            self.covariances.append(Covariance(len(self.names)))
         group: Index
         covariance: Covariance
         for group, covariance in enumerate(self.covariances):
             covariance.widen(len(self.names), self.group_weights[group])
-        self.reset_work()
+        if self.first.shape[0] <= len(self.names):
+            self.reset_work()
 
     @cython.cfunc
     def count_row(self, sign: Index, w: float, g: float) -> None:
@@ -148,15 +150,16 @@ class CorrelatedNormals(Marginals):
         size: Index = len(self.names)
         if len(self.labels) > n // 16 or not is_within(block, size, n, 1e150):
             return False
-        work: Matrix = np.empty((size + 1, n))
+        work: Matrix = np.empty((size, n))
         means: Matrix = np.empty((3, size))
         part: Moments = Moments()
-        places = cython.cast(cython.p_int, cython.address(work[size, 0]))
+        listed: IntVector = list_members(groups, n, len(self.labels))
         group: Index
         i: Index
         j: Index
         for group in range(len(self.labels)):
-            members: Index = list_members(groups, n, group, cython.address(work[size, 0]))
+            members: Index = listed[n + group + 1] - listed[n + group]
+            places = cython.cast(cython.p_int, cython.address(listed[listed[n + group]]))
             for j in range(size if members else 0):
                 line: Pointer = cython.address(block[j, 0])
                 own: Pointer = cython.address(work[j, 0])
@@ -169,7 +172,7 @@ class CorrelatedNormals(Marginals):
                 means[0, j], means[1, j], means[2, j] = first, centre, members
             if members == 0:
                 continue
-            centred = np.asarray(work)[:size, :members]
+            centred = np.asarray(work)[:, :members]
             products: Matrix = centred @ centred.T
             self.join_whole(group, products, means, members)
             for j in range(size):
@@ -258,7 +261,7 @@ class CorrelatedNormals(Marginals):
         if n < 32 or not is_within(block, len(self.names), n, 1e90):
             return False
         Marginals.weigh_block(self, block, n, guarded, out)
-        np.asarray(self.row).fill(0.0)
+        self.row[:] = 0.0
         group: Index
         k: Index
         i: Index

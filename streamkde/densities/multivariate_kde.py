@@ -12,6 +12,7 @@ from streamkde._core.base.hints import (
     Readings,
 )
 from streamkde._core.base.inputs import number_array, positive
+from streamkde._core.estimates.conditional import gaussian_neighbours, heaviest, pour
 from streamkde._core.estimates.correlated import CorrelatedKernels
 from streamkde._core.estimates.given_kernels import FixedKernels, MatrixKernels
 from streamkde._core.estimates.row_kernels import triangular_root
@@ -116,14 +117,14 @@ class MultivariateKDE(Multivariate, MultivariateContinuousDistribution):
         rows: Any = self._rows
         (weights, values), matrix = rows.whole_rows(), rows.kernel_matrix()
         first, others = ([rows.columns[name] for name in names] for names in (known, rest))
-        gaps = np.array(list(known.values()))[:, None] - values[first]
         if self.kernel == "gaussian":
-            root, n = triangular_root(matrix[first + others]), len(first)
-            scores = np.linalg.solve(root[:n, :n], gaps)
-            costs = 0.5 * np.minimum(np.square(scores).sum(axis=0), 1e300)
-            weights = weights * np.exp(costs.min() - costs)
-            centres, matrix = values[others] + root[n:, :n] @ scores, root[n:, n:]
+            order, n = first + others, len(first)
+            root = triangular_root(matrix[order])
+            lines = [values[j] for j in order]
+            weights, centres = gaussian_neighbours(weights, lines, list(known.values()), root)
+            matrix = root[n:, n:]
         elif self.form == "product" and not isinstance(rows, MatrixKernels):
+            gaps = np.array(list(known.values()))[:, None] - values[first]
             heights = rows.kernel.density(gaps / np.diag(matrix)[first, None])
             weights, centres = weights * heights.prod(axis=0), values[others]
             matrix = matrix[others][:, others]
@@ -131,14 +132,16 @@ class MultivariateKDE(Multivariate, MultivariateContinuousDistribution):
             return slice_of(self, known, rest)
         if not weights.any():
             raise ValueError(f"the density is 0 at {known}, so nothing follows from it")
-        near = weights > 1e-15 * weights.max()
+        weights, centres = heaviest(weights, centres)
         if len(rest) == 1:
             found: Any = KDE(self.kernel, float(matrix[0, 0]), seed=self.seed)
+            if pour(found._estimate, np.ascontiguousarray(centres[0]), weights):
+                return found
         else:
             widths = dict(zip(rest, np.diag(matrix).tolist(), strict=True))
             widths = matrix if np.tril(matrix, -1).any() else widths
             found = MultivariateKDE(self.kernel, widths, features=rest, seed=self.seed)
-        found.update_many(centres[:, near].T, weights[near] / weights.max())
+        found.update_many(centres.T, weights)
         return found
 
     def _extents(self, names: list[Any]) -> list[tuple[float, float]]:

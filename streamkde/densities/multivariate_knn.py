@@ -13,14 +13,12 @@ from streamkde._core.base.hints import (
     Features,
 )
 from streamkde._core.base.inputs import whole
-from streamkde._core.estimates.stored import StoredRows
+from streamkde._core.estimates.scanned import ScannedRows
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
 from streamkde._core.learners.multivariate import Multivariate
 from streamkde._core.maths.kernels import log_ball_volume
 from streamkde._core.maths.points import spike_width
-from streamkde._core.summaries.lending import Lending
-from streamkde._core.summaries.rows import Rows
 from streamkde._core.summaries.scan import Scan
 from streamkde._display.notebook import as_html
 from streamkde.densities.histogram import slice_of
@@ -30,7 +28,7 @@ STEP = cython.declare(cython.const[cython.int], 1)
 
 @cython.final
 @cython.cclass
-class RowNeighbours(StoredRows):
+class RowNeighbours(ScannedRows):
     k: Index  # 0 for automatic
 
     def __init__(self, k: Index, scaled: Flag) -> None:
@@ -39,13 +37,6 @@ class RowNeighbours(StoredRows):
 
     def neighbours(self) -> float:
         return self.needed(0) / self.neighbour()
-
-    @cython.cfunc
-    def fill(self, column: Index) -> Rows:
-        if self.filled is None and self.scaled and len(self.labels) == 1:
-            lending: Lending = Lending(self.spreads, self.moments, self.total)
-            self.filled = lending.start(self.rows, self.shown_by)
-        return StoredRows.fill(self, column)
 
     @cython.cfunc
     def needed(self, group: Index) -> float:

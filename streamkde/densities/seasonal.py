@@ -11,7 +11,7 @@ import numpy as np
 from cython.cimports.libc.math import floor
 from river import base
 
-from streamkde._core.base.c_types import Index
+from streamkde._core.base.c_types import Index, Input, IntVector
 from streamkde._core.base.cycles import typed_seconds, wall_seconds, wall_seconds_array, zone_named
 from streamkde._core.base.hints import (
     Number,
@@ -65,23 +65,31 @@ class Cycle(RowLearner):
         turns: float = wall / self._period
         return (turns - floor(turns)) * self._slots
 
+    @cython.cfunc
+    def _nearest_slot(self, wall: float) -> Index:
+        slot: float = self._slot(wall) + 0.5
+        return cython.cast(cython.Py_ssize_t, slot) if slot < self._slots else 0
+
     def update(self, x: Hashable, w: Number = 1.0, t: Time = None) -> None:
         """Learn the reading `x`, with weight `w`, taken at time `t`."""
         wall: float = wall_seconds(t, self._zone)
         if wall != wall:
             raise ValueError(NO_TIME)
-        self._learn({"value": x}, int(self._slot(wall) + 0.5) % self._slots, w, t, True)
+        self._learn({"value": x}, self._nearest_slot(wall), w, t, True)
 
     def update_many(self, xs: Iterable[Hashable], w: Weights = None, t: Times = None) -> None:
         """Learn a sequence of readings, with the same result as one `update` for each."""
         values = as_array(xs)
         column = values[:, 0] if values.shape[1:] == (1,) else values
         batch: RowBatch = RowBatch(self._rows, {"value": column}, None, True)
-        turns = wall_seconds_array(t, batch.size, self._zone) / self._period
-        if np.isnan(turns).any():
-            raise ValueError(NO_TIME)
-        slots = ((turns - np.floor(turns)) * self._slots + 0.5).astype(np.intc) % self._slots
-        self._learn_batch(batch, list(range(self._slots)), slots, w, t, True)
+        walls: Input = wall_seconds_array(t, batch.size, self._zone)
+        slots: IntVector = np.empty(batch.size, np.intc)
+        i: Index
+        for i in range(batch.size):
+            if walls[i] != walls[i]:
+                raise ValueError(NO_TIME)
+            slots[i] = self._nearest_slot(walls[i])
+        self._learn_batch(batch, list(range(self._slots)), np.asarray(slots), w, t, True)
 
     def _at(self, t: Any) -> Any:
         t = t.isoformat("seconds")[:8] if isinstance(t, dt.time) else t
@@ -118,12 +126,12 @@ def _shares(ahead: Any, counts: Any, slots: int) -> Any:
     if not counts.any():
         return counts
     behind = slots - ahead
-    apart, low, high = np.minimum(ahead, behind), 1.0, WIDEST_SHARE * slots
-    for _ in range(30):
-        middle = (low + high) / 2
-        enough = np.maximum(1 - apart / middle, 0) @ counts >= ENOUGH_READINGS
-        low, high = (low, middle) if enough else (middle, high)
-    shares = np.maximum(1 - apart / high, 0)
+    apart = np.minimum(ahead, behind)
+    # A triangle of half-width h holds the largest sum of count (1 - apart / h) over the nearest.
+    order = apart.argsort()
+    spare, moments = counts[order].cumsum() - ENOUGH_READINGS, (counts * apart)[order].cumsum()
+    enough = (moments[spare > 0] / spare[spare > 0]).min(initial=WIDEST_SHARE * slots)
+    shares = np.maximum(1 - apart / max(enough, 1.0), 0)
     # Across empty slots, it runs straight from the last that has readings to the next.
     after, before = (np.argmin(np.where(counts > 0, side, np.inf)) for side in (ahead, behind))
     gap = ahead[after] + behind[before]

@@ -7,6 +7,7 @@ import re
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+import cython
 import numpy as np
 
 from streamkde._core.base.inputs import as_array, is_null
@@ -34,12 +35,15 @@ def utc_offset(t: float, zone: dt.tzinfo) -> float:
         return 0.0
 
 
-def wall_seconds(stamp: Any, zone: dt.tzinfo | None) -> float:
+@cython.ccall
+def wall_seconds(stamp: Any, zone: Any) -> float:
     """Seconds from 1970 to what the clock shows: in `zone` if given, or else in the stamp's own.
 
     A stamp with no zone already shows local time. A number is epoch seconds.
     """
-    t = seconds(stamp)
+    t: float = seconds(stamp)
+    if type(stamp) is float or type(stamp) is int:
+        return t if zone is None else t + utc_offset(t, zone)
     offset = stamp.utcoffset() if isinstance(stamp, dt.datetime) and not is_null(stamp) else None
     if zone is not None and (offset is not None or not isinstance(stamp, dt.date | np.datetime64)):
         return t + utc_offset(t, zone)
@@ -75,8 +79,6 @@ def typed_seconds(text: str, period: float, zone: dt.tzinfo | None) -> float:
             raise ValueError(f'{text!r:.60} is no time such as "03:00" or "Mon 03:00"') from None
     if not found[1] and period > 86_400:
         raise ValueError(f'the cycle is longer than a day, so name one, as in "Mon {text}"')
-    day, hour, minute, second = (
-        DAYS.index(found[1] or "thu"),
-        *(int(part or 0) for part in found.groups()[1:]),
-    )
+    day = DAYS.index(found[1] or "thu")
+    hour, minute, second = [int(part or 0) for part in found.groups()[1:]]
     return 86_400.0 * day + 3600 * hour + 60 * minute + second

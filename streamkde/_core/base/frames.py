@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import sys
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
@@ -34,8 +35,7 @@ def _split(names: Any, array: Any) -> dict[Any, Any]:
     clean = array.dtype.kind in "iub"
     if array.dtype.kind == "f":
         flat = array.ravel("K")
-        with np.errstate(all="ignore"):
-            clean = float(np.einsum("i,i", flat, flat)) < np.inf
+        clean = math.isfinite(np.vdot(flat, flat))
     return (CleanColumns if clean else dict)(zip(names, array.T, strict=True))
 
 
@@ -46,6 +46,11 @@ def _values(series: Any) -> Any:
     return np.fromiter(series.to_list(), object, len(series))
 
 
+@functools.cache
+def _is_polars_number(kind: Any) -> bool:
+    return bool(kind.is_numeric() or kind.__name__ == "Boolean")
+
+
 def _numbers_of(frame: Any) -> dict[Any, Any] | None:
     """The columns of a small pandas or polars frame, if all are numbers."""
     library = _library_of(frame)
@@ -53,7 +58,7 @@ def _numbers_of(frame: Any) -> dict[Any, Any] | None:
         return None
     if library.__name__ == "pandas":
         names = frame.columns.tolist()
-    elif all(dtype.is_numeric() or dtype == library.Boolean for dtype in frame.dtypes):
+    elif all(map(_is_polars_number, set(map(type, frame.dtypes)))):
         # Polars would turn dates among numbers into numbers too.
         names = frame.columns
     else:
@@ -115,7 +120,7 @@ class LooseRows:
         self.given = rows
         self.columns: dict[Any, Any] = {}
         self.dicts = _sparse_rows(rows)
-        if self.dicts is None and isinstance(rows, Iterator | list | tuple):
+        if self.dicts is None and isinstance(rows, (list, tuple, Iterator)):
             rows = list(rows)
             self.dicts = rows if all(isinstance(row, Mapping) for row in rows) else None
         if self.dicts is None:
@@ -157,16 +162,20 @@ def _items(column: Any) -> Any:
 
 def _sparse_rows(table: Any) -> list[dict[Any, Any]] | None:
     """SciPy's sparse matrix, or a frame such as river's encoders give, less what it omits."""
-    if hasattr(table, "tocsr") and not hasattr(table, "iloc") and table.ndim == 2:
+    library = _library_of(table)
+    if library is None and hasattr(table, "tocsr") and table.ndim == 2:
         matrix = table.tocsr(copy=True)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
         pairs = zip(matrix.indices.tolist(), matrix.data.tolist(), strict=True)
         return [dict(itertools.islice(pairs, n)) for n in np.diff(matrix.indptr).tolist()]
-    if not hasattr(table, "iloc") or getattr(table, "ndim", 0) != 2:
+    if library is None or library.__name__ != "pandas":
         return None
-    fills = [getattr(dtype, "fill_value", 1) for dtype in table.dtypes.tolist()]
-    sparse = [is_missing_label(fill) or fill == 0 for fill in fills]
+    sparse = [
+        isinstance(dtype, library.SparseDtype)
+        and (is_missing_label(dtype.fill_value) or dtype.fill_value == 0)
+        for dtype in table.dtypes.to_numpy()
+    ]
     if not any(sparse):
         return None
     rows: list[dict[Any, Any]] = [{} for _ in range(len(table))]

@@ -11,7 +11,7 @@ from cython.cimports.libc.math import INFINITY, NAN, ceil
 from streamkde._core.base.c_types import Flag, Index, IntVector, Matrix, Vector
 from streamkde._core.base.exported import State, floats, require
 from streamkde._core.base.vectors import widened
-from streamkde._core.estimates.stored import StoredRows
+from streamkde._core.estimates.scanned import ScannedRows
 from streamkde._core.summaries.base import Summary
 from streamkde._core.summaries.joining import draw_rows, join_cells
 from streamkde._core.summaries.moments import Moments
@@ -29,8 +29,8 @@ MOST_LEAN = cython.declare(cython.double, 0.5)
 
 
 @cython.cclass
-class CondensedRows(StoredRows):
-    """Unless it `condenses`, this is `StoredRows`. If it does, no ledger lists the rows."""
+class CondensedRows(ScannedRows):
+    """Unless it `condenses`, this is `ScannedRows`. If it does, no ledger lists the rows."""
 
     condenses: Flag
     cell_widths: Vector  # 0 for a feature whose values have not been joined
@@ -71,7 +71,7 @@ class CondensedRows(StoredRows):
 
     @cython.cfunc
     def reshape(self) -> None:
-        StoredRows.reshape(self)
+        ScannedRows.reshape(self)
         self.cell_widths = widened(self.cell_widths, len(self.names))
         if self.cell_axes is not None and len(self.cell_axes) < len(self.names):
             axes = np.eye(len(self.names))
@@ -80,42 +80,42 @@ class CondensedRows(StoredRows):
 
     @cython.cfunc
     def keep(self, x: float) -> float:
-        return RowSummary.keep(self, x) if self.condenses else StoredRows.keep(self, x)
+        return RowSummary.keep(self, x) if self.condenses else ScannedRows.keep(self, x)
 
     @cython.cfunc
     def release(self, handle: float) -> None:
         if self.condenses:
             RowSummary.release(self, handle)
         else:
-            StoredRows.release(self, handle)
+            ScannedRows.release(self, handle)
 
     @cython.cfunc
     def recall(self, x: float) -> None:
         if self.condenses:
             RowSummary.recall(self, x)
         else:
-            StoredRows.recall(self, x)
+            ScannedRows.recall(self, x)
 
     @cython.cfunc
     def add(self, x: float, w: float, g: float) -> None:
         if not self.condenses:
-            StoredRows.add(self, x, w, g)
+            ScannedRows.add(self, x, w, g)
             return
         self.recall(x)
-        StoredRows.add(self, self.rows.place(self.row, self.group), w, g)
+        ScannedRows.add(self, self.rows.place(self.row, self.group), w, g)
         if self.rows.size >= self.most_rows() and not self.removable:
             self.condense()
 
     @cython.cfunc
     def remove(self, x: float, w: float, g: float) -> None:
         if not self.condenses:
-            StoredRows.remove(self, x, w, g)
+            ScannedRows.remove(self, x, w, g)
             return
         self.recall(x)
         slot: Index
         for slot in range(self.rows.size):
             if self.rows.table[0, slot] == w and self.is_staged(slot):
-                StoredRows.remove(self, slot, w, g)
+                ScannedRows.remove(self, slot, w, g)
                 self.rows.vacate(slot)
                 return
         joined = ", or has been joined with others: use window=, or exact=True" * self.is_joined()
@@ -136,7 +136,7 @@ class CondensedRows(StoredRows):
 
     @cython.cfunc
     def wipe(self) -> None:
-        StoredRows.wipe(self)
+        ScannedRows.wipe(self)
         if self.condenses:
             self.rows.size, self.rows.vacant, self.drawn = 0, [], False
             np.asarray(self.cell_widths).fill(0.0)
@@ -144,7 +144,7 @@ class CondensedRows(StoredRows):
 
     @cython.cfunc
     def absorb(self, other: Summary, factor: float) -> None:
-        StoredRows.absorb(self, other, factor)
+        ScannedRows.absorb(self, other, factor)
         theirs: CondensedRows = cython.cast(CondensedRows, other, typecheck=True)
         source = theirs.rows.array()
         source = source[:, source[0] > 0]
@@ -256,6 +256,9 @@ class CondensedRows(StoredRows):
     @cython.cfunc
     def join_rows(self, kept: Index) -> None:
         """Cells start narrower than the kernels, which shrink as rows come, and never narrow."""
+        if len(self.labels) == 1 and any([one.count < self.count for one in self.moments]):
+            # Blanks are filled for good, or a whole cell of them would borrow one value.
+            self.lending().fill(self.rows, 0.25)
         self.lean_cells()
         lengths: Vector = self.lengths_without_cells()
         j: Index

@@ -15,7 +15,7 @@ from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.base.vectors import widened
 from streamkde._core.estimates.row_kernels import triangular_root
 from streamkde._core.estimates.ruled_kernels import RuledKernels
-from streamkde._core.estimates.stored import StoredRows
+from streamkde._core.estimates.scanned import ScannedRows
 from streamkde._core.maths.kernels import Kernel
 from streamkde._core.summaries.lending import Lending, whole_part
 from streamkde._core.summaries.rows import Rows
@@ -108,7 +108,7 @@ class CorrelatedKernels(RuledKernels):
             return
         middles = (n - np.isnan(sample).sum(axis=1)) // 2
         self.centres = np.sort(sample, axis=1)[np.arange(len(sample)), middles]
-        StoredRows.prepare(self)
+        ScannedRows.prepare(self)
         self.has_spreads = False
         spreads = np.array(self.spreads)[: len(self.names)]
         related, sample = whole_part(sample, np.flatnonzero(spreads > 0))
@@ -193,8 +193,7 @@ class CorrelatedKernels(RuledKernels):
     @cython.cfunc
     @cython.final
     def shear_rows(self, rows: Rows) -> Rows:
-        sheared: Rows = Rows(np.array(rows.table), rows.size)
-        sheared.vacant = rows.vacant
+        sheared: Rows = rows.copy()
         self.shear_slots(sheared, 0, rows.size)
         return sheared
 

@@ -12,6 +12,7 @@ from streamkde._core.base.c_types import Flag, Index, IntVector
 from streamkde._core.base.exported import State, export_fields, floats, restore_amounts
 from streamkde._core.base.inputs import NotANumberError, reading
 from streamkde._core.base.vectors import widened
+from streamkde._core.estimates.scanned import ScannedRows
 from streamkde._core.estimates.sorts import (
     SPELLS_A_NUMBER,
     are_counts,
@@ -19,11 +20,10 @@ from streamkde._core.estimates.sorts import (
     can_be_count,
     refuse_number,
 )
-from streamkde._core.estimates.stored import StoredRows
 from streamkde._core.summaries.bag import Bag
 from streamkde._core.summaries.counts import canonical_order, category_code
+from streamkde._core.summaries.labelled import LabelledSummary
 from streamkde._core.summaries.moments import Moments
-from streamkde._core.summaries.row_summary import RowSummary
 
 TRUTHS = (bool, np.bool_)
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
@@ -31,7 +31,7 @@ SORTING = {"likeness_to_text": "likeness_to_text", "rows_until_review": "until_r
 
 
 @cython.cclass
-class MixedRows(StoredRows):
+class MixedRows(ScannedRows):
     """A category has a column of codes. A count has no column, and is kept in the bag."""
 
     is_text: IntVector  # by column
@@ -96,7 +96,7 @@ class MixedRows(StoredRows):
             self.counts = {}
         if self.blanks:
             self.blanks = []
-        present: Index = StoredRows.read(self, x, learning)
+        present: Index = ScannedRows.read(self, x, learning)
         if (before or self.counts) and (before is self.counts or before != self.counts):
             self.answered = 0
         if learning:
@@ -192,20 +192,20 @@ class MixedRows(StoredRows):
     @cython.cfunc
     def unstage(self, x: float) -> Any:
         """A category is given as a tuple of its code."""
-        values, label = StoredRows.unstage(self, x)
+        values, label = ScannedRows.unstage(self, x)
         for name in values:
             if self.is_text[self.columns[name]]:
                 values[name] = (values[name],)
         return [values | (self.counts if x < 0.0 else self.bag.rows.get(int(x), {})), label]
 
     @cython.cfunc
-    def take_names(self, other: RowSummary) -> None:
+    def take_names(self, other: LabelledSummary) -> None:
         theirs: MixedRows = cython.cast(MixedRows, other, typecheck=True)
         sorts, their_sorts = self.sorts(), theirs.sorts()
         for name, is_text in their_sorts.items():
             if sorts.get(name, is_text) != is_text:
                 raise ValueError(f"cannot merge: feature {name!r} is text in only one")
-        StoredRows.take_names(self, other)
+        ScannedRows.take_names(self, other)
         self.skipped |= theirs.skipped
 
     @cython.cfunc
@@ -219,7 +219,7 @@ class MixedRows(StoredRows):
 
     @cython.cfunc
     def keep(self, x: float) -> float:
-        slot: float = StoredRows.keep(self, x)
+        slot: float = ScannedRows.keep(self, x)
         self.bag.put(cython.cast(cython.Py_ssize_t, slot), self.counts)
         if self.blanks:
             self.skipped.update(self.blanks)
@@ -237,17 +237,17 @@ class MixedRows(StoredRows):
             for word in self.bag.take_row(slot) or ():
                 if self.skipped and word not in self.bag.postings:
                     self.skipped.discard(word)
-        StoredRows.release(self, handle)
+        ScannedRows.release(self, handle)
 
     @cython.cfunc
     def reshape(self) -> None:
         if self.is_text.shape[0] <= len(self.names):
             self.is_text = widened(self.is_text, len(self.names) + 1)
-        StoredRows.reshape(self)
+        ScannedRows.reshape(self)
 
     @cython.cfunc
     def rename(self, column: Index) -> None:
-        StoredRows.rename(self, column)
+        ScannedRows.rename(self, column)
         self.is_text[column] = False
         if self.skipped:
             self.skipped = {name for name in self.skipped if self.knows(name)}
@@ -294,7 +294,7 @@ class MixedRows(StoredRows):
         if self.until_review == 0:
             self.until_review = 1 + self.count // 4
             self.review()
-        StoredRows.settle(self, superseded)
+        ScannedRows.settle(self, superseded)
 
     @cython.cfunc
     def review(self) -> None:
@@ -337,7 +337,7 @@ class MixedRows(StoredRows):
     @cython.cfunc
     def add_features(self, names: list[Any], in_hand: Any) -> None:
         """One that was taken for a count brings its values along."""
-        StoredRows.add_features(self, names, in_hand)
+        ScannedRows.add_features(self, names, in_hand)
         moved = [name for name in names if name in self.bag.postings]
         for name in moved:
             column: Index = self.columns[name]

@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import cython
-from cython.cimports.libc.math import INFINITY, NAN, exp, log
+import numpy as np
+from cython.cimports.libc.math import INFINITY, NAN, exp, fabs, log
 
-from streamkde._core.base.c_types import Flag, Index, IntVector, Matrix, Pointer
+from streamkde._core.base.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
 from streamkde._core.base.exported import (
     State,
     require,
 )
-from streamkde._core.base.vectors import Scratch
+from streamkde._core.base.vectors import add_up
 from streamkde._core.estimates.estimate import Estimate
 from streamkde._core.summaries.base import Summary
 from streamkde._core.summaries.counts import Counts
@@ -24,15 +25,19 @@ LOG_ZERO = cython.declare(cython.double, -700.0)
 
 
 @cython.cfunc
-def list_members(groups: IntVector, n: Index, group: Index, out: Pointer) -> Index:
-    """Write the places of a class's rows, as C ints, and count them."""
-    places = cython.cast(cython.p_int, out)
-    members: Index = 0
+def list_members(groups: IntVector, n: Index, classes: Index) -> IntVector:
+    """The places of n rows, class by class. After them are where the classes start and end."""
+    places: IntVector = np.zeros(n + classes + 2, np.intc)
     i: Index
     for i in range(n):
-        places[members] = i
-        members += groups[i] == group
-    return members
+        places[n + groups[i] + 2] += groups[i] >= 0
+    for i in range(n + 2, n + classes + 2):
+        places[i] += places[i - 1]
+    for i in range(n):
+        if groups[i] >= 0:
+            place: Index = places[n + groups[i] + 1]
+            places[place], places[n + groups[i] + 1] = i, place + 1
+    return places
 
 
 @cython.cclass
@@ -219,16 +224,15 @@ class Product(RowSummary):
     def learn_block(self, block: Matrix, groups: IntVector, n: Index, coming: Index) -> Flag:
         if self.categories is not None or len(self.labels) > n // 16:
             return False
-        work: Scratch = Scratch(2)
-        work.reserve(n)
+        work: Vector = np.empty(n)
+        values: Pointer = cython.address(work[0])
+        places: IntVector = list_members(groups, n, len(self.labels))
         group: Index
         i: Index
         j: Index
         for group in range(len(self.labels)):
-            places: Pointer = work.row(0, n)
-            members: Index = list_members(groups, n, group, places)
-            slots = cython.cast(cython.p_int, places)
-            values: Pointer = work.row(1, n)
+            members: Index = places[n + group + 1] - places[n + group]
+            slots = cython.cast(cython.p_int, cython.address(places[places[n + group]]))
             for j in range(len(self.names) if members else 0):
                 held: Index = 0
                 line: Pointer = cython.address(block[j, n - 1]) + (1 - n)
@@ -387,38 +391,41 @@ class Product(RowSummary):
         if self.categories is not None or n > min(block.shape[1], out.shape[1]):
             return False
         groups: Index = len(self.labels)
-        work: Scratch = Scratch(groups + 1)
-        work.reserve(n)
+        terms: Matrix = np.empty((groups, n))
         group: Index
         i: Index
         j: Index
         out[:, :] = 0.0
         for j in range(len(self.names)):
-            xs: Pointer = cython.address(block[j, 0])
-            # Where every class has a density of its own and x is in range, take the column whole.
-            unusual: Pointer = work.row(groups, n)
-            for i in range(n):
-                unusual[i] = xs[i] - xs[i]
-            for group in range(groups):
-                cell: Estimate = self.estimate(j, group)
-                terms: Pointer = work.row(group, n)
-                if cell.count:
-                    cell.ready(n)
-                if cell.count == 0 or cell.degenerate or self.spread(j) == 0.0:
-                    for i in range(n):
-                        unusual[i] = NAN
-                    break
-                cell.log_pdf_many(xs, terms, n, guarded)
-                for i in range(n):
-                    unusual[i] += terms[i] - terms[i]
-            for i in range(n):
-                if unusual[i] != 0.0:
-                    used: Flag = xs[i] == xs[i] and self.weigh_feature(j, xs[i], guarded)
-                    for group in range(groups):
-                        work.table[group, i] = self.terms[group] if used else 0.0
+            self.weigh_line(j, cython.address(block[j, 0]), guarded, terms)
             for group in range(groups):
                 sums: Pointer = cython.address(out[group, 0])
-                terms = work.row(group, n)
+                own: Pointer = cython.address(terms[group, 0])
                 for i in range(n):
-                    sums[i] += terms[i]
+                    sums[i] += own[i]
         return True
+
+    @cython.cfunc
+    def weigh_line(self, column: Index, xs: Pointer, guarded: Flag, terms: Matrix) -> None:
+        """`weigh_feature` of many values: all at once, where no class needs a guard."""
+        n: Index = terms.shape[1]
+        own_densities: Flag = self.spread(column) != 0.0
+        checksum: float = add_up(xs, n)
+        group: Index
+        for group in range(terms.shape[0]):
+            cell: Estimate = self.estimate(column, group)
+            if cell.count:
+                cell.ready(n)
+            own_densities &= cell.count > 0 and not cell.degenerate
+            if own_densities:
+                cell.log_pdf_many(xs, cython.address(terms[group, 0]), n, guarded)
+                checksum += add_up(cython.address(terms[group, 0]), n)
+        i: Index
+        for i in range(0 if own_densities and fabs(checksum) < INFINITY else n):
+            usual: Flag = own_densities and xs[i] == xs[i]
+            for group in range(terms.shape[0]):
+                usual = usual and fabs(terms[group, i]) < INFINITY
+            if not usual:
+                used: Flag = xs[i] == xs[i] and self.weigh_feature(column, xs[i], guarded)
+                for group in range(terms.shape[0]):
+                    terms[group, i] = self.terms[group] if used else 0.0

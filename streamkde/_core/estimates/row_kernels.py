@@ -19,6 +19,9 @@ from streamkde._core.summaries.scan import Scan
 
 def triangular_root(lines: Any) -> Any:
     """The lower triangle L with L L' = lines lines', found without squaring them."""
+    if np.count_nonzero(lines) == len(lines):
+        # Each line of an invertible H then has a column to itself.
+        return np.diag(np.abs(lines.sum(axis=1)))
     root = np.transpose(np.linalg.qr(lines.T, "r"))
     return root * np.where(np.diag(root) < 0, -1.0, 1.0)
 
@@ -109,6 +112,26 @@ class RowKernels(CondensedRows):
             for i in range(scan.found):
                 self.evidence[cython.cast(cython.Py_ssize_t, classes[i])] += heights[i] * weights[i]
         self.finish_sums(scan, log_scale, guarded)
+
+    @cython.cfunc
+    def finish_sums(self, scan: Scan, log_scale: float, guarded: Flag) -> None:
+        """Turn each class's sum of kernel values, in `evidence`, into its log density."""
+        reached: Flag = False
+        group: Index
+        for group in range(len(self.labels)):
+            reached |= self.evidence[group] > 0.0
+        if guarded and not reached:
+            # No kernel reaches the row: rank by the nearest one, below any real density.
+            scan.product, scan.absolute = None, False
+            scan.run(INFINITY)
+        for group in range(len(self.labels)):
+            found: float = self.evidence[group]
+            if found > 0.0:
+                self.evidence[group] = log(found / self.group_weights[group]) + log_scale
+            elif guarded and not reached and self.group_counts[group] > 0:
+                self.evidence[group] = log_scale - 700.0 - sqrt(scan.cost_holding(1e-300, group))
+            else:
+                self.evidence[group] = log_scale - 800.0 if guarded else -INFINITY
 
     @cython.cfunc
     def scan_compact(self, scan: Scan) -> None:

@@ -7,12 +7,10 @@ from cython.cimports.libc.math import INFINITY, M_PI, exp, sqrt
 
 from streamkde._core.base.c_types import Flag, Index
 from streamkde._core.estimates.row_kernels import RowKernels
-from streamkde._core.estimates.stored import StoredRows
+from streamkde._core.estimates.scanned import ScannedRows
 from streamkde._core.maths.bandwidth import choose_bandwidth
 from streamkde._core.maths.kernels import Kernel
 from streamkde._core.maths.points import Points
-from streamkde._core.summaries.lending import Lending
-from streamkde._core.summaries.rows import Rows
 
 NARROWEST = cython.declare(cython.const[cython.int], 2)
 DETAIL = cython.declare(cython.const[cython.int], 3)
@@ -46,7 +44,7 @@ class RuledKernels(RowKernels):
     def prepare(self) -> None:
         if self.has_spreads:
             return
-        StoredRows.prepare(self)
+        ScannedRows.prepare(self)
         d: Index = self.varying()
         self.dimensions = d
         n: float = self.total / self.unit() if self.count else 1.0
@@ -59,28 +57,6 @@ class RuledKernels(RowKernels):
         if self.kernel.has_edge:
             # A flat kernel that covered all of the first few rows could not tell them apart.
             self.factor = min(self.factor, 1.35 * (sqrt(d) if self.spherical else 1.0))
-
-    @cython.cfunc
-    def lending(self) -> Lending:
-        self.prepare()
-        return Lending(self.spreads, self.moments, self.total)
-
-    @cython.cfunc
-    def fill(self, column: Index) -> Rows:
-        if self.filled is None and len(self.labels) == 1:
-            self.filled = self.lending().start(self.rows, self.shown_by)
-        return StoredRows.fill(self, column)
-
-    @cython.cfunc
-    def join_rows(self, kept: Index) -> None:
-        """Blanks are filled for good, or a whole cell of them would borrow one value."""
-        if len(self.labels) == 1 and self.has_blanks():
-            self.lending().fill(self.rows, self.rows, 0.25)
-        RowKernels.join_rows(self, kept)
-
-    @cython.cfunc
-    def has_blanks(self) -> Flag:
-        return any([self.readings_of(j) < self.count for j in range(len(self.names))])
 
     @cython.cfunc
     def seeks_detail(self) -> Flag:
@@ -98,7 +74,7 @@ class RuledKernels(RowKernels):
     def unit_length(self, column: Index) -> float:
         spread: float = self.spreads[column]
         if spread == 0.0:
-            return StoredRows.unit_length(self, column)
+            return ScannedRows.unit_length(self, column)
         if self.profile[DETAIL, column] > 0.0:
             # One feature's fine detail is a weak guide to the joint density's: limit its say.
             finest: float = 0.25 * spread if self.dimensions > 1 else 0.0

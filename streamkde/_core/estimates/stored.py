@@ -1,4 +1,4 @@
-"""Summaries that keep their rows: one store, one set of scales and one scan for them all."""
+"""Summaries that keep their rows: the store, and the scale of each feature in it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, log, sqrt
+from cython.cimports.libc.math import NAN, floor
 
 from streamkde._core.base.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
 from streamkde._core.base.exported import (
@@ -14,7 +14,6 @@ from streamkde._core.base.exported import (
     floats,
     require,
 )
-from streamkde._core.base.random_numbers import RandomNumbers
 from streamkde._core.base.vectors import widened
 from streamkde._core.maths.points import Points, spike_width
 from streamkde._core.summaries.base import Schedule
@@ -22,17 +21,12 @@ from streamkde._core.summaries.bins import exact_bins
 from streamkde._core.summaries.moments import Moments, export_moments, restore_moments
 from streamkde._core.summaries.row_summary import RowSummary
 from streamkde._core.summaries.rows import Rows
-from streamkde._core.summaries.scan import Scan
-from streamkde._core.summaries.tree import Tree
 
 # The lines of `profile`: what was last measured of each feature.
 CEILING = cython.declare(cython.const[cython.int], 0)
 STEP = cython.declare(cython.const[cython.int], 1)
 
 PROFILED_ROWS = cython.declare(cython.Py_ssize_t, 512)
-# Below this size, or with more features, a scan of every row beats a tree.
-FEWEST_FOR_TREE = cython.declare(cython.Py_ssize_t, 4096)
-MOST_TREE_FEATURES = cython.declare(cython.Py_ssize_t, 6)
 
 
 @cython.cclass
@@ -42,15 +36,10 @@ class StoredRows(RowSummary):
     profile: Matrix
     scaled: Flag  # distances are in each feature's spreads, not in its units
 
-    scan: Scan
     spreads: Vector
     has_spreads: Flag
-    filled: Rows | None
-    shown_by: Vector  # how many classes have each column of `filled`, or -1 until it is filled
-    tree: Tree | None
-    full_scans: Index
 
-    _transient = "scan spreads has_spreads filled shown_by tree full_scans"
+    _transient = "spreads has_spreads"
 
     def __init__(self, scaled: Flag) -> None:
         super().__init__()
@@ -63,7 +52,7 @@ class StoredRows(RowSummary):
 
     def _reset_caches(self) -> None:
         super()._reset_caches()
-        self.reset_scan()
+        self.suit_table()
 
     def export(self, window: Any) -> State:
         return super().export(window) | {"moments": export_moments(self.moments)}
@@ -106,29 +95,20 @@ class StoredRows(RowSummary):
         return True
 
     @cython.cfunc
-    def reset_scan(self) -> None:
-        width: Index = self.rows.table.shape[0] - 1
-        self.scan = Scan(width)
-        self.spreads = np.zeros(width)
-        self.shown_by = np.zeros(width)
+    def suit_table(self) -> None:
+        """Fit the working space to the table's lines, which have changed."""
+        self.spreads = np.zeros(self.rows.table.shape[0] - 1)
         self.moved()
 
     @cython.cfunc
     def changed(self) -> None:
         self.has_spreads = False
-        self.filled = None
         self.answered = 0
 
     @cython.cfunc
     def moved(self) -> None:
         """Many rows have changed at once."""
         self.changed()
-        self.tree = None
-
-    @cython.cfunc
-    def searched(self) -> Rows:
-        """The rows that the tree indexes."""
-        return self.rows
 
     @cython.cfunc
     def width(self) -> Index:
@@ -141,7 +121,7 @@ class StoredRows(RowSummary):
             self.moments += [Moments() for _ in range(self.width() - len(self.moments))]
             self.rows.widen(self.width())
             self.profile = widened(self.profile, self.width() + 1)
-            self.reset_scan()
+            self.suit_table()
 
     @cython.cfunc
     def rename(self, column: Index) -> None:
@@ -172,16 +152,12 @@ class StoredRows(RowSummary):
         slot: Index = cython.cast(cython.Py_ssize_t, x)
         self.rows.table[0, slot] = w * g
         self.count_row(slot, 1, w * g)
-        if self.tree is not None and not self.tree.add(self.searched(), slot):
-            self.tree = None
 
     @cython.cfunc
     def remove(self, x: float, w: float, g: float) -> None:
         slot: Index = cython.cast(cython.Py_ssize_t, x)
         self.rows.table[0, slot] = 0.0
         self.count_row(slot, -1, w * g)
-        if self.tree is not None:
-            self.tree.remove(slot)
 
     @cython.cfunc
     def count_row(self, slot: Index, sign: Index, weight: float) -> None:
@@ -306,12 +282,6 @@ class StoredRows(RowSummary):
         return True
 
     @cython.cfunc
-    def extent(self, column: Index) -> float:
-        """A rough bound on the size of a feature's values."""
-        moments: Moments = self.moments[column]
-        return fabs(moments.mean) + (1.0 + moments.squares) / moments.shrink
-
-    @cython.cfunc
     def unit_length(self, column: Index) -> float:
         """The length that counts as 1 along a feature."""
         if not self.scaled:
@@ -325,115 +295,10 @@ class StoredRows(RowSummary):
         sd: float = moments.sd(divisor) if moments.count > 1 and divisor > 0.0 else 0.0
         return moments.mean, sd * sd
 
-    def whole_rows(self) -> tuple[Any, Any]:
-        """The weights, and a line for each feature, with gaps filled."""
-        self.prepare()
-        whole: Flag = all([self.readings_of(j) == self.count for j in range(len(self.names))])
-        table = (self.rows if whole else self.complete_rows()).array()
-        table = table[:, table[0] > 0] if self.rows.vacant else table
-        return table[0], table[2 : 2 + len(self.names)]
-
     def lengths(self) -> dict[Any, float]:
         self.prepare()
         shown = [j for j in range(len(self.names)) if self.readings_of(j) and self.is_measured(j)]
         return {self.names[j]: self.unit_length(j) for j in shown}
-
-    @cython.cfunc
-    def complete_rows(self) -> Rows:
-        j: Index
-        for j in range(self.width()):
-            self.fill(j)
-        return self.filled or self.rows
-
-    @cython.cfunc
-    def fill(self, column: Index) -> Rows:
-        """A copy of the rows in which this column, at least, has no gaps."""
-        if self.filled is None:
-            self.filled = self.rows.without_values()
-            self.shown_by[:] = -1.0
-        filled: Rows = self.filled
-        if self.shown_by[column] < 0.0:
-            self.shown_by[column] = filled.fill(self.rows, column + 2, len(self.labels))
-        return filled
-
-    @cython.cfunc
-    def aim(self) -> Scan:
-        """Point the scan at the staged row, along the features that can say something of it."""
-        self.prepare()
-        scan: Scan = self.scan
-        scan.size, scan.rows, scan.product = 0, self.rows, None
-        scan.absolute = scan.has_offsets = False
-        comparing: Flag = self.live_groups > 1
-        j: Index
-        for j in range(len(self.names)):
-            held: Index = self.readings_of(j)
-            if self.row[j] != self.row[j] or held == 0 or not self.is_measured(j):
-                continue
-            if comparing and self.scaled and self.spreads[j] == 0.0:
-                continue
-            factor: float = 1.0 / self.unit_length(j)
-            if held < self.count:
-                filled: Rows = self.fill(j)
-                if comparing and self.shown_by[j] < 2.0:
-                    continue
-                scan.rows = filled
-                if comparing and self.scaled:
-                    # Borrowed values are no evidence: a feature counts as far as rows have it.
-                    factor *= cython.cast(cython.double, held) / self.count
-            scan.add_feature(j, self.row[j], factor, self.extent(j))
-        for j in range(0 if scan.rows is self.rows else scan.size):
-            self.fill(scan.columns[j])
-        self.attach_tree(scan)
-        return scan
-
-    @cython.cfunc
-    def attach_tree(self, scan: Scan) -> None:
-        scan.tree = None
-        if not 0 < scan.size <= MOST_TREE_FEATURES or scan.rows is not self.searched():
-            return
-        if self.tree is None:
-            # A tree costs about as much as this many scans: build it once they have been spent.
-            self.full_scans += self.rows.size >= FEWEST_FOR_TREE
-            if self.full_scans < 32:
-                return
-            factors = np.zeros(self.width())
-            factors[np.asarray(scan.columns)[: scan.size]] = np.asarray(scan.factors)[: scan.size]
-            self.tree, self.full_scans = Tree(scan.rows, factors), 0
-        scan.tree = self.tree
-
-    @cython.cfunc
-    def log_unit_volume(self, scan: Scan) -> float:
-        """The volume, in the data's units, of the cell that the scan's factors make 1."""
-        volume: float = 0.0
-        product: float = 1.0
-        k: Index
-        for k in range(scan.size):
-            factor: float = scan.factors[k]
-            if 1e-100 < factor < 1e100 and 1e-100 < product < 1e100:
-                product *= factor
-            else:
-                volume -= log(factor)
-        return volume - log(product)
-
-    @cython.cfunc
-    def finish_sums(self, scan: Scan, log_scale: float, guarded: Flag) -> None:
-        """Turn each class's sum of kernel values, in `evidence`, into its log density."""
-        reached: Flag = False
-        group: Index
-        for group in range(len(self.labels)):
-            reached |= self.evidence[group] > 0.0
-        if guarded and not reached:
-            # No kernel reaches the row: rank by the nearest one, below any real density.
-            scan.product, scan.absolute = None, False
-            scan.run(INFINITY)
-        for group in range(len(self.labels)):
-            found: float = self.evidence[group]
-            if found > 0.0:
-                self.evidence[group] = log(found / self.group_weights[group]) + log_scale
-            elif guarded and not reached and self.group_counts[group] > 0:
-                self.evidence[group] = log_scale - 700.0 - sqrt(scan.cost_holding(1e-300, group))
-            else:
-                self.evidence[group] = log_scale - 800.0 if guarded else -INFINITY
 
     @cython.cfunc
     def quantile(self, column: Index, q: float) -> Any:
@@ -447,44 +312,3 @@ class StoredRows(RowSummary):
         return exact_bins(values[order], weights[order], None).value_at(
             q * weights.sum() * (1.0 - 1e-13)
         )
-
-    @cython.cfunc
-    def cdf(self) -> float:
-        """The share of the rows that are at or below the staged one in every feature."""
-        scan: Scan = self.aim()
-        table = scan.rows.array()
-        values = table[np.asarray(scan.columns)[: scan.size] + 2]
-        below = (values <= np.asarray(scan.point)[: scan.size, None]).all(axis=0)
-        return min(table[0, below].sum() / self.total, 1.0)
-
-    @cython.cfunc
-    def pick(self, rng: RandomNumbers) -> dict[Any, Any]:
-        """A remembered row, at random by weight."""
-        self.prepare()
-        shown = [j for j in range(len(self.names)) if self.readings_of(j)]
-        whole: Flag = all([self.readings_of(j) == self.count for j in shown])
-        rows: Rows = self.rows if whole else self.complete_rows()
-        slot: Index = cython.cast(cython.Py_ssize_t, rng.uniform() * rows.size)
-        # With equal weights, any slot that is in use will do.
-        alike: Flag = self.square == self.total == rows.size - len(rows.vacant)
-        if not alike or rows.table[0, slot] == 0.0:
-            running = np.cumsum(rows.array()[0])
-            slot = np.searchsorted(running, rng.uniform() * running[rows.size - 1])
-        return {self.names[j]: rows.table[j + 2, slot] for j in shown}
-
-    @cython.cfunc
-    def draw(self, rng: RandomNumbers) -> dict[Any, Any]:
-        return self.pick(rng)
-
-    @cython.cfunc
-    def mode(self) -> dict[Any, Any]:
-        """The densest of up to a thousand of the remembered rows."""
-        slots = np.flatnonzero(self.rows.array()[0] > 0)
-        best: float = -INFINITY
-        found: dict[Any, Any] = {}
-        for slot in slots[:: len(slots) // 1000 + 1].tolist():
-            self.stage_slot(slot)
-            self.ask(False)
-            if self.evidence[0] > best or not found:
-                best, found = self.evidence[0], self.unstage(-1.0)[0]
-        return found

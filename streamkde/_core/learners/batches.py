@@ -20,6 +20,10 @@ from streamkde._core.summaries.row_summary import RowSummary
 
 # Rows that are worked on together, few enough to stay in the cache.
 BLOCK_VALUES = cython.declare(cython.Py_ssize_t, 32768)
+# But a density chooses its settings after each stretch, so for learning a class gets a long one.
+CLASS_ROWS = cython.declare(cython.Py_ssize_t, 2048)
+MOST_BLOCK_VALUES = cython.declare(cython.Py_ssize_t, 2**19)
+NOTHING = np.zeros(0)
 
 
 @cython.final
@@ -56,8 +60,18 @@ class RowBatch:
 
     @cython.cfunc
     def stride(self, summary: RowSummary) -> Index:
-        lines: Index = len(summary.names) + len(summary.labels) + 1
-        stride: Index = min(max(BLOCK_VALUES // lines, 64), max(self.size, 1))
+        """Set up the block for queries, and say how many rows it takes."""
+        return self.reserve(summary, BLOCK_VALUES // (len(summary.names) + len(summary.labels) + 1))
+
+    @cython.cfunc
+    def reserve_for_learning(self, summary: RowSummary) -> None:
+        lines: Index = len(summary.names) + 1
+        wanted: Index = CLASS_ROWS * len(summary.labels) * summary.has_settings()
+        self.reserve(summary, max(BLOCK_VALUES // lines, min(wanted, MOST_BLOCK_VALUES // lines)))
+
+    @cython.cfunc
+    def reserve(self, summary: RowSummary, rows: Index) -> Index:
+        stride: Index = min(max(rows, 64), max(self.size, 1))
         self.block = np.empty((len(summary.names) + 1, stride))
         j: Index
         for j in range(len(summary.names) + 1):
@@ -156,12 +170,14 @@ class RowLearner(Learner):
         rows: RowSummary = self._rows
         weights = weight_array(w, batch.size)
         times = self._times(t, np.ones(batch.size, bool)) if self._memory.timed else None
-        usable = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
-        missing: Index = int(np.count_nonzero(codes < 0))
+        usable = codes >= 0
+        missing: Index = batch.size - np.count_nonzero(usable)
+        if weights is not None:
+            usable &= weights > 0
         new = []
         if batch.is_clean and batch.columns:
             new = [name for name in batch.columns if name not in rows.columns]
-            new = new if usable.any() else []
+            new = new if np.count_nonzero(usable) else []
         else:
             missing += self._note_gaps(batch, usable, needs_values, new)
         rows.check_features(new)
@@ -169,7 +185,7 @@ class RowLearner(Learner):
         if new:
             rows.add_features(new, batch.columns)
         self._memory.n_missing += missing
-        codes = codes if usable.all() else np.where(usable, codes, -1)
+        codes = codes if np.count_nonzero(usable) == batch.size else np.where(usable, codes, -1)
         self._learn_blocks(batch, labels, codes.astype(np.intc, copy=False), weights, times)
 
     @cython.cfunc
@@ -192,36 +208,44 @@ class RowLearner(Learner):
         return missing
 
     @cython.cfunc
+    def _groups_of(self, labels: list[Any], codes: IntVector) -> Any:
+        """Each row's group, or -1. Only the labels that have a row are learned."""
+        rows: RowSummary = self._rows
+        groups: IntVector = np.zeros(len(labels) + 1, np.intc)  # after that of no label
+        i: Index
+        for i in range(codes.shape[0]):
+            groups[codes[i] + 1] = 1
+        rows.add_groups([labels[i] for i in range(len(labels)) if groups[i + 1]])
+        groups[0] = -1
+        for i in range(len(labels)):
+            groups[i + 1] = rows.groups.get(labels[i], -1)
+        found = np.empty(codes.shape[0], np.intc)
+        each: IntVector = found
+        for i in range(codes.shape[0]):
+            each[i] = groups[codes[i] + 1]
+        return found
+
+    @cython.cfunc
     def _learn_blocks(
         self, batch: RowBatch, labels: list[Any], codes: Any, weight_values: Any, time_values: Any
     ) -> None:
         rows: RowSummary = self._rows
-        weights: Input = np.ones(0) if weight_values is None else weight_values
-        times: Input = np.ones(0) if time_values is None else time_values
+        weights: Input = NOTHING if weight_values is None else weight_values
+        times: Input = NOTHING if time_values is None else time_values
         plain: Flag = weight_values is None and not self._memory.forgets
         plain &= self._memory.recent is None and not self._observes()
-        unbroken: Flag = False
         places: IntVector = codes
-        group_codes: IntVector = np.empty(batch.size if plain else 0, np.intc)
+        groups = self._groups_of(labels, places) if plain else codes
+        unbroken: Flag = plain and np.count_nonzero(groups < 0) == 0
         i: Index
-        if plain:
-            groups: IntVector = np.full(len(labels) + 1, -1, np.intc)  # after that of no label
-            for i in range(batch.size):
-                groups[places[i] + 1] = 0
-            unbroken, groups[0] = groups[0] < 0, -1
-            for i in range(len(labels)):
-                groups[i + 1] = rows.group_of(labels[i]) if groups[i + 1] == 0 else -1
-            for i in range(batch.size):
-                group_codes[i] = groups[places[i] + 1]
-        lined_up = np.asarray(group_codes)
         features = [name for name in batch.columns if name in rows.columns]
         start: Index = 0
-        batch.stride(rows)
+        batch.reserve_for_learning(rows)
         while start < batch.size:
             n: Index = batch.load(rows, start)
             PyErr_CheckSignals()
             if plain and rows.learn_block(
-                batch.block, lined_up[start : start + n], n, (batch.size - start - n) * unbroken
+                batch.block, groups[start : start + n], n, (batch.size - start - n) * unbroken
             ):
                 start += n
                 continue
@@ -238,7 +262,7 @@ class RowLearner(Learner):
                 if self._clock is not None and self._clock.jumps != jumps:
                     # The state that was restored may know other features.
                     rows.add_features([f for f in features if f not in rows.columns], None)
-                    batch.stride(rows)
+                    batch.reserve_for_learning(rows)
                     n = i + 1 - start
                     break
             start += n

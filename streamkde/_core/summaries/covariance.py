@@ -15,6 +15,8 @@ from streamkde._core.base.exported import (
 )
 from streamkde._core.base.state import Stateful
 
+NO_PAIRS = cython.declare(Matrix, np.zeros((0, 0)))
+
 
 def _padded(matrix: Any, size: int) -> Any:
     padded = np.zeros((size, size))
@@ -81,9 +83,9 @@ class Covariance(Stateful):
 
     _transient = "factor factored n_factored log_determinant rows kept"
 
-    def __init__(self) -> None:
-        self.products = self.weights = self.offsets = self.squares = np.zeros((0, 0))
-        self.wipe(0)
+    def __init__(self, features: Index) -> None:
+        self.weights = self.offsets = self.squares = NO_PAIRS
+        self.wipe(features)
 
     def _reset_caches(self) -> None:
         self.factor = np.zeros((self.products.shape[0], self.products.shape[0]))

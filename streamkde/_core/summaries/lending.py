@@ -7,7 +7,6 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, NAN, fabs
-from cython.cimports.libc.string import memmove
 
 from streamkde._core.base.c_types import Index, IntVector, Matrix, Pointer, Vector
 from streamkde._core.base.vectors import add_up, least
@@ -116,21 +115,25 @@ class Lending:
         self.system, self.unknown = np.empty((MOST_SOLVED, MOST_SOLVED + 1)), np.empty(n, np.intc)
 
     @cython.cfunc
-    def start(self, rows: Rows, shown_by: Vector) -> Rows:
-        """A copy of one class's rows. `shown_by` is 1 for the columns that it has, and else -1."""
-        filled: Rows = rows.without_values()
-        shown_by[:] = -1.0
-        line: Index
-        for line in self.fill(rows, filled, 0.0):
-            shown_by[line - 2] = 1.0
+    def filled(self, rows: Rows, classes: Index) -> Rows:
+        """A copy in which each row has borrowed what it can from its own class."""
+        filled: Rows = rows.copy()
+        if classes == 1:
+            self.fill(filled, 0.0)
+            return filled
+        table = filled.array()
+        for group in np.flatnonzero(np.bincount(table[1].astype(int)) > FEWEST_WHOLE).tolist():
+            slots = np.flatnonzero(table[1] == group)
+            own = table.take(slots, axis=1)
+            self.fill(Rows(own, len(slots)), 0.0)
+            table[:, slots] = own
         return filled
 
     @cython.cfunc
-    def fill(self, rows: Rows, into: Rows, share: float) -> list[int]:
-        """Fill and list the lines that a share of the weight has together. `into` may be `rows`."""
+    def fill(self, rows: Rows, share: float) -> None:
+        """Fill the lines that a share of the weight has together."""
         n: Index = rows.size
         table: Matrix = rows.table
-        filled: Matrix = into.table
         whole: Vector = np.empty(n)
         i: Index
         for i in range(n):
@@ -144,9 +147,7 @@ class Lending:
             borrowers[count] = i
             count += whole[i] < table[0, i]
         if count == 0 or len(found) < 2:
-            return []
-        for k in range(lines.shape[0]):
-            memmove(into.line(lines[k]), rows.line(lines[k]), 8 * n)
+            return
         lenders: Matrix = self.lenders(table, lines, whole, count)
         tried: Index = min(max(n // count, FEWEST_CANDIDATES), FEWEST_LENDERS)
         work: Vector = np.empty(tried + 2 * self.spreads.shape[0])
@@ -177,8 +178,7 @@ class Lending:
             for k in range(lines.shape[0]):
                 if table[lines[k], slot] != table[lines[k], slot]:
                     value = lenders[k, lender] + gaps[lines[k] - 2]
-                    filled[lines[k], slot] = value if fabs(value) < INFINITY else lenders[k, lender]
-        return found
+                    table[lines[k], slot] = value if fabs(value) < INFINITY else lenders[k, lender]
 
     @cython.cfunc
     def lenders(self, table: Matrix, lines: IntVector, weights: Vector, borrowers: Index) -> Matrix:

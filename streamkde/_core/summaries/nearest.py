@@ -56,27 +56,15 @@ class Nearest:
         if stop - start <= tree.leaf:
             self.sift(scan, tree.rows, start, stop)
             return
-        # Both halves at once, and by squares alone.
-        width: Index = tree.lows.shape[1]
-        lows: Pointer = cython.address(tree.lows[2 * node + 1, 0]) + -width
-        highs: Pointer = cython.address(tree.highs[2 * node + 1, 0]) + -width
         costs = cython.declare(cython.double[2])
-        costs[0] = costs[1] = 0.0
-        half: Index
-        k: Index
-        for k in range(scan.size):
-            j: Index = min(scan.columns[k], width - 1)
-            x: float = scan.point[k]
-            factor: float = scan.factors[k]
-            for half in range(2):
-                nearest: float = min(highs[half * width + j], max(lows[half * width + j], x))
-                costs[half] += ((nearest - x) * factor) ** 2
+        scan.box_costs(tree, node, costs)
         ends = cython.declare(cython.Py_ssize_t[3])
         ends[0], ends[1], ends[2] = start, (start + stop) >> 1, stop
         nearer: Index = costs[1] < costs[0]
+        k: Index
         for k in range(2):
-            half = nearer ^ k
-            if min(costs[half], DEAREST) > self.bound():
+            half: Index = nearer ^ k
+            if costs[half] > self.bound():
                 return
             self.close_in(scan, tree, 2 * node + half, ends[half], ends[half + 1])
 
@@ -127,9 +115,9 @@ class Nearest:
         self, scan: Scan, found: Index, costs: Pointer, weights: Pointer, classes: Pointer, n: Index
     ) -> Index:
         """Put those of n rows that are within the bound after so many found, and count all."""
-        passed = cython.cast(cython.p_int, scan.work.row(4, found + n))
         lines: Pointer = scan.work.row(0, found + n) + found
         stride: Index = scan.work.table.shape[1]
+        passed = cython.cast(cython.p_int, lines + 4 * stride)
         bound: float = self.bound()
         near: Index = 0
         i: Index

@@ -1,4 +1,4 @@
-"""What all summaries of rows share: features, classes, and the row in hand."""
+"""What all summaries of rows share: the row in hand, and what may be asked of it."""
 
 from __future__ import annotations
 
@@ -18,33 +18,19 @@ from streamkde._core.base.exported import (
 )
 from streamkde._core.base.inputs import reading
 from streamkde._core.base.random_numbers import RandomNumbers
-from streamkde._core.base.vectors import scrambled, widened
-from streamkde._core.summaries.base import ShelvedSummary, Summary
-from streamkde._core.summaries.counts import canonical_order, category, category_code
-
-MOST_CLASSES = 10_000
+from streamkde._core.base.vectors import scrambled
+from streamkde._core.summaries.counts import category, category_code
+from streamkde._core.summaries.labelled import LabelledSummary
 
 
 @cython.cclass
-class RowSummary(ShelvedSummary):
+class RowSummary(LabelledSummary):
     """A density of rows for each class. A plain density is the case of one class.
 
     `read` stages a row, as doubles in the order of `names` with NaN for what is missing.
     `weigh` then puts the log density of each class at that row in `evidence`.
     """
 
-    names: list[Any]
-    columns: dict[Any, int]
-    arrival: list[Any]  # the names in the order in which they came, which an array's columns take
-    roles: list[str]  # how errors name each feature
-    most_features: Index
-
-    labels: list[Any]
-    groups: dict[Any, int]
-    ranking: IntVector  # the classes in canonical order
-    group_weights: Vector
-    group_counts: IntVector
-    live_groups: Index
     answers_for_all: Flag  # there is evidence even for a class with no remembered rows
 
     row: Vector
@@ -56,22 +42,15 @@ class RowSummary(ShelvedSummary):
     evidence: Vector
     terms: Vector  # working values, one a class
     asked: Vector  # the row that `evidence` is for, if `answered`
-    answered: Index
     last_names: list[Any]
     last_columns: IntVector
 
     _transient = (
-        "row group restaging interprets_all nulls evidence terms asked answered "
-        "last_names last_columns"
+        "row group restaging interprets_all nulls evidence terms asked last_names last_columns"
     )
 
     def __init__(self) -> None:
-        self.names, self.arrival, self.columns, self.roles = [], [], {}, []
-        self.labels, self.groups, self.shelf = [], {}, {}
-        self.most_features = 10_000
-        self.ranking = np.zeros(0, np.intc)
-        self.group_counts = np.zeros(0, np.intc)
-        self.group_weights = np.zeros(0)
+        super().__init__()
         RowSummary._reset_caches(self)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -81,42 +60,22 @@ class RowSummary(ShelvedSummary):
         return state
 
     def _reset_caches(self) -> None:
-        self.row = np.full(2 * len(self.names) + 1, NAN)
-        self.asked = np.full(2 * len(self.names) + 1, NAN)
-        self.evidence = np.zeros(len(self.labels) + 1)
-        self.terms = np.zeros(len(self.labels) + 1)
+        self.suit_features()
+        self.suit_classes()
+
+    @cython.cfunc
+    def suit_features(self) -> None:
+        n: Index = len(self.names)
+        self.row, self.asked = np.empty(2 * n + 1), np.empty(2 * n + 1)
+        self.row[:] = NAN
         self.last_names = list(self.names)
-        self.last_columns = np.arange(len(self.names), dtype=np.intc)
+        self.last_columns = np.arange(n, dtype=np.intc)
         self.answered = 0
 
-    def export(self, window: Any) -> State:
-        return super().export(window) | {
-            "features": list(self.names),
-            "arrival": [self.columns[name] for name in self.arrival],
-            "classes": list(self.labels),
-            "class_weights": np.array(self.group_weights),
-            "class_counts": np.array(self.group_counts, float),
-        }
-
-    def restore(self, state: State) -> None:
-        names = list(state["features"])
-        self.check_features([name for name in names if name not in self.columns])
-        require(names[: len(self.names)] == self.names, "the order of the features")
-        self.names, self.roles = names, [f"feature {name!r}" for name in names]
-        self.columns = {name: column for column, name in enumerate(names)}
-        self.arrival = [names[column] for column in state.get("arrival", range(len(names)))]
-        require(len(self.columns) == len(names) == len(set(self.arrival)), "a feature named twice")
-        super().restore(state)
-        RowSummary._reset_caches(self)
-        self.reshape()
-        for label in state["classes"]:
-            self.group_of(label)
-        self.group_weights = floats(state["class_weights"], len(self.labels))
-        counts = floats(state["class_counts"], len(self.labels))
-        require(((counts >= 0) & (counts < 2**31)).all(), "a class's count")
-        require(bool(self.labels) or self.count == 0, "rows of no class")
-        self.group_counts = counts.astype(np.intc)
-        self.live_groups = int(np.count_nonzero(counts))
+    @cython.cfunc
+    def suit_classes(self) -> None:
+        self.evidence, self.terms = np.zeros(len(self.labels) + 1), np.zeros(len(self.labels) + 1)
+        self.answered = 0
 
     def export_window(self, handles: Any) -> State:
         """Each row's class by its place, numbers by feature, and categories under their column."""
@@ -151,16 +110,9 @@ class RowSummary(ShelvedSummary):
         require(not np.isinf(values).any(), "a reading")
         return classes.astype(int), values
 
-    def known_features(self) -> list[Any]:
-        return list(self.names)
-
     def mean_and_variance(self, column: Index) -> Any:
         """Of a numeric feature of a plain density."""
         raise NotImplementedError
-
-    @cython.cfunc
-    def check_feature(self, name: Any) -> None:
-        """Refuse a new feature that the settings do not cover."""
 
     @cython.cfunc
     def is_categorical(self, name: Any) -> Flag:
@@ -169,16 +121,6 @@ class RowSummary(ShelvedSummary):
     @cython.cfunc
     def accept(self, name: Any, value: float) -> None:
         """Refuse a value that may not be learned."""
-
-    @cython.cfunc
-    def reshape(self) -> None:
-        """Make room for features and classes that have been added."""
-        raise NotImplementedError
-
-    @cython.cfunc
-    def rename(self, column: Index) -> None:
-        """Hand an empty column to the feature that now has its place in `names`."""
-        raise NotImplementedError
 
     @cython.cfunc
     def weigh(self, guarded: Flag) -> None:
@@ -193,10 +135,6 @@ class RowSummary(ShelvedSummary):
     @cython.cfunc
     def settings(self, group: Index) -> dict[Any, Any]:
         return {}
-
-    @cython.cfunc
-    def readings_of(self, column: Index) -> Index:
-        raise NotImplementedError
 
     @cython.cfunc
     def quantile(self, column: Index, q: float) -> Any:
@@ -238,57 +176,6 @@ class RowSummary(ShelvedSummary):
     def weigh_block(self, block: Matrix, n: Index, guarded: Flag, out: Matrix) -> Flag:
         """Put the evidence for n rows in the columns of `out`, if there is a quick way."""
         return False
-
-    @cython.cfunc
-    def check_features(self, names: list[Any]) -> None:
-        if len(self.names) + len(names) > self.most_features:
-            raise ValueError(f"there are more features than the limit of {self.most_features:,}")
-        for name in names:
-            self.check_feature(name)
-
-    @cython.cfunc
-    def add_features(self, names: list[Any], in_hand: Any) -> None:
-        """New features go in canonical order, so that the order within a row changes no digit.
-
-        Among many, they take the columns of forgotten ones that are not `in_hand`, if given.
-        """
-        many: Flag = in_hand is not None and len(self.names) >= 32
-        idle = [j for j in range(len(self.names) if many else 0) if not self.readings_of(j)]
-        idle = [j for j in idle if self.names[j] not in in_hand]
-        for name in canonical_order(names):
-            if idle:
-                column: Index = idle.pop()
-                del self.columns[self.names[column]]
-                self.names[column], self.roles[column] = name, f"feature {name!r}"
-                self.rename(column)
-            else:
-                column = len(self.names)
-                self.names.append(name)
-                self.roles.append(f"feature {name!r}")
-            self.columns[name] = column
-        self.arrival = [name for name in self.arrival if name in self.columns] + names
-        RowSummary._reset_caches(self)
-        self.reshape()
-
-    @cython.cfunc
-    def check_labels(self, labels: Any) -> None:
-        if len(self.labels) + sum([label not in self.groups for label in labels]) > MOST_CLASSES:
-            raise ValueError(f"there are more classes than the limit of {MOST_CLASSES:,}")
-
-    @cython.cfunc
-    def group_of(self, label: Any) -> Index:
-        group = self.groups.get(label)
-        if group is None:
-            self.check_labels([label])
-            group = self.groups[label] = len(self.labels)
-            self.labels.append(label)
-            self.group_weights = widened(self.group_weights, group + 1)
-            self.group_counts = widened(self.group_counts, group + 1)
-            self.ranking = np.array([self.groups[y] for y in canonical_order(self.labels)], np.intc)
-            self.evidence, self.terms = np.zeros(group + 2), np.zeros(group + 2)
-            self.answered = 0
-            self.reshape()
-        return group
 
     @cython.cfunc
     def read(self, x: Any, learning: Flag) -> Index:
@@ -377,57 +264,6 @@ class RowSummary(ShelvedSummary):
         for j in range(n):
             self.asked[j] = self.row[j]
         self.answered = 1 + guarded
-
-    @cython.cfunc
-    def count_in_group(self, group: Index, count: Index, weight: float) -> None:
-        self.answered = 0
-        self.live_groups -= self.group_counts[group] > 0
-        self.group_counts[group] = min(self.group_counts[group] + count, 2147483647)
-        self.live_groups += self.group_counts[group] > 0
-        left: float = self.group_weights[group] + weight
-        if self.group_counts[group] == 0:
-            left = 0.0
-        elif weight < -65536.0 * left:
-            left, self.stale = max(left, -1e-17 * weight), True
-        self.group_weights[group] = left
-
-    @cython.cfunc
-    def rescale(self, factor: float) -> None:
-        self.answered = 0
-        group: Index
-        for group in range(len(self.labels)):
-            self.group_weights[group] *= factor
-            if self.group_weights[group] < 1e-70 and not self.removable:
-                self.count_in_group(group, -self.group_counts[group], 0.0)
-
-    @cython.cfunc
-    def wipe(self) -> None:
-        self.answered = self.live_groups = 0
-        np.asarray(self.group_weights).fill(0.0)
-        np.asarray(self.group_counts).fill(0)
-
-    @cython.cfunc
-    def absorb(self, other: Summary, factor: float) -> None:
-        theirs: RowSummary = cython.cast(RowSummary, other, typecheck=True)
-        self.take_names(theirs)
-        group: Index
-        for group in range(len(theirs.labels)):
-            self.count_in_group(
-                self.groups[theirs.labels[group]],
-                theirs.group_counts[group],
-                theirs.group_weights[group] * factor,
-            )
-
-    @cython.cfunc
-    def take_names(self, other: RowSummary) -> None:
-        """Learn another's features and labels."""
-        new = [name for name in other.arrival if name not in self.columns]
-        self.check_features(new)
-        self.check_labels(other.labels)
-        if new:
-            self.add_features(new, None)
-        for label in other.labels:
-            self.group_of(label)
 
     @cython.cfunc
     def value(self, column: Index) -> Any:

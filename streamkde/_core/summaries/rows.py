@@ -7,7 +7,6 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.math import NAN
-from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import Index, IntVector, Matrix, Pointer, Vector
 from streamkde._core.base.state import Stateful
@@ -71,17 +70,15 @@ class Rows(Stateful):
             self.size, self.vacant = 0, []
 
     @cython.cfunc
-    def without_values(self) -> Rows:
-        """A copy of the weights and classes, with room for the features."""
-        table = np.zeros((self.table.shape[0], self.table.shape[1]))
-        table[:2] = np.asarray(self.table)[:2]
-        rows: Rows = Rows(table, self.size)
-        rows.vacant = list(self.vacant)
+    def copy(self) -> Rows:
+        """To read until the next change, as it shares the list of empty slots."""
+        rows: Rows = Rows(np.array(self.table), self.size)
+        rows.vacant = self.vacant
         return rows
 
     @cython.cfunc
-    def fill(self, source: Rows, line: Index, classes: Index) -> Index:
-        """Copy a line, borrowing each missing value from another row in turn.
+    def fill(self, line: Index, classes: Index) -> Index:
+        """Borrow each of a line's missing values from another row in turn.
 
         The lenders are of the same class if it has any. Every row then counts, the density still
         has mass 1, and a feature that a class lacks says nothing for or against it. Return the
@@ -92,7 +89,6 @@ class Rows(Stateful):
         weights: Pointer = self.line(0)
         groups: Pointer = self.line(1)
         values: Pointer = self.line(line)
-        memcpy(values, source.line(line), 8 * min(self.size, source.size))
         slot: Index
         group: Index
         turns[:] = -1

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.libc.string import memcpy, memset
 
 from streamkde._core.base.c_types import Flag, Index, IntVector, Pointer, Vector
-from streamkde._core.base.vectors import Scratch, add_up, decay, least, least_by_lane
+from streamkde._core.base.vectors import Scratch, add_up, decay_within_range, least, least_by_lane
 from streamkde._core.maths.kernels import Kernel
 from streamkde._core.summaries.rows import Rows
 from streamkde._core.summaries.tree import Tree
 
 # A cost that still ranks, for distances whose squares overflow.
 FARTHEST = cython.declare(cython.double, 1e300)
-# Below this, exponentials become subnormal and slow.
-LEAST_EXPONENT = cython.declare(cython.double, -600.0)
-exp = np.exp
+# Past this, exponentials times weights become subnormal and slow.
+DEEPEST = cython.declare(cython.double, 600.0)
 
 
 @cython.final
@@ -45,7 +42,6 @@ class Scan:
     found: Index
     copied: Flag  # weights and classes are in `work`
     work: Scratch  # costs; weights and classes, if a tree chose the rows; the heap; offsets
-    wide: Any  # the costs as an array
 
     def __init__(self, features: Index) -> None:
         self.columns = np.zeros(features, np.intc)
@@ -93,54 +89,79 @@ class Scan:
         if tree is None:
             self.measure(self.rows, 0, self.rows.size)
         else:
-            self.descend(tree, 1, 0, tree.indexed, limit * (1.0 + 1e-8))
-            self.measure(tree.rows, tree.indexed, tree.rows.size)
+            waiting: Index = self.descend(tree, 1, 0, tree.indexed, limit * (1.0 + 1e-8), 0)
+            self.measure(tree.rows, waiting, tree.rows.size)
 
     @cython.cfunc
     def begin(self) -> None:
         self.found = 0
         self.copied = self.tree is not None
         n: Index = self.rows.size if self.tree is None else self.tree.rows.size
-        if n + 2 > self.work.table.shape[1]:
-            self.work.reserve(n + 2)
-            self.wide = None
+        self.work.reserve(n + 2)
 
     @cython.cfunc
-    def box_cost(self, tree: Tree, node: Index) -> float:
-        cost: float = 0.0
+    def box_costs(self, tree: Tree, node: Index, out: Pointer) -> None:
+        """The least that a row can cost in each half of a node."""
+        costs = cython.declare(cython.double[2])
+        gaps = cython.declare(cython.double[2])
+        costs[0] = costs[1] = 0.0
+        half: Index
         k: Index
         for k in range(self.size):
-            j: Index = self.columns[k]
+            box: Pointer = cython.address(tree.boxes[node, 4 * self.columns[k]])
             x: float = self.point[k]
-            gap: float = max(tree.lows[node, j] - x, x - tree.highs[node, j])
-            gap = max(gap, 0.0) * self.factors[k]
+            factor: float = self.factors[k]
+            for half in range(2):
+                gaps[half] = (min(box[2 + half], max(box[half], x)) - x) * factor
             if self.product is not None:
-                cost = max(cost, gap)
+                for half in range(2):
+                    costs[half] = max(costs[half], fabs(gaps[half]))
+            elif self.absolute:
+                for half in range(2):
+                    costs[half] += fabs(gaps[half])
             else:
-                cost += gap if self.absolute else gap * gap
-        return min(cost, FARTHEST)
+                for half in range(2):
+                    costs[half] += gaps[half] * gaps[half]
+        for half in range(2):
+            out[half] = min(costs[half], FARTHEST)
 
     @cython.cfunc
-    def descend(self, tree: Tree, node: Index, start: Index, stop: Index, limit: float) -> None:
-        if self.box_cost(tree, node) > limit:
-            return
+    def descend(
+        self, tree: Tree, node: Index, start: Index, stop: Index, limit: float, waiting: Index
+    ) -> Index:
+        """Slots from `waiting` on are measured together, once a box is passed over.
+
+        Return the first of those that still wait.
+        """
         if stop - start <= tree.leaf:
-            self.measure(tree.rows, start, stop)
-        else:
-            self.descend(tree, 2 * node, start, (start + stop) // 2, limit)
-            self.descend(tree, 2 * node + 1, (start + stop) // 2, stop, limit)
+            return waiting
+        costs = cython.declare(cython.double[2])
+        ends = cython.declare(cython.Py_ssize_t[3])
+        ends[0], ends[1], ends[2] = start, (start + stop) >> 1, stop
+        self.box_costs(tree, node, costs)
+        half: Index
+        for half in range(2):
+            start, stop = ends[half], ends[half + 1]
+            if costs[half] > limit:
+                self.measure(tree.rows, waiting, start)
+                waiting = stop
+            else:
+                waiting = self.descend(tree, 2 * node + half, start, stop, limit, waiting)
+        return waiting
 
     @cython.cfunc
     def limit_holding(self, weight: float, group: Index) -> float:
         """A cost within which there is surely this weight, of one class or (-1) of any."""
         tree: Tree | None = self.tree
+        costs = cython.declare(cython.double[2])
         wanted: Index = 0 if tree is None else tree.leaf
         while tree is not None and wanted < tree.indexed:
             node: Index = 1
             start: Index = 0
             stop: Index = tree.indexed
             while stop - start > wanted:
-                if self.box_cost(tree, 2 * node) <= self.box_cost(tree, 2 * node + 1):
+                self.box_costs(tree, node, costs)
+                if costs[0] <= costs[1]:
                     node, stop = 2 * node, (start + stop) // 2
                 else:
                     node, start = 2 * node + 1, (start + stop) // 2
@@ -185,8 +206,8 @@ class Scan:
             memset(costs, 0, 8 * n)
         # Several features a pass spare the traffic to the costs.
         for k in range(0, self.size - 1, 2):
-            a: Pointer = rows.line(self.columns[k] + 2) + start
-            b: Pointer = rows.line(self.columns[k + 1] + 2) + start
+            a: Pointer = cython.address(rows.table[self.columns[k] + 2, start])
+            b: Pointer = cython.address(rows.table[self.columns[k + 1] + 2, start])
             x: float = self.point[k]
             y: float = self.point[k + 1]
             p: float = self.factors[k]
@@ -198,7 +219,7 @@ class Scan:
                 for i in range(n):
                     costs[i] += ((a[i] - x) * p) ** 2 + ((b[i] - y) * q) ** 2
         if self.size % 2:
-            a = rows.line(self.columns[self.size - 1] + 2) + start
+            a = cython.address(rows.table[self.columns[self.size - 1] + 2, start])
             x, p = self.point[self.size - 1], self.factors[self.size - 1]
             if self.absolute:
                 for i in range(n):
@@ -329,18 +350,10 @@ class Scan:
         costs: Pointer = self.costs()
         nearest: float = least(costs, n)
         i: Index
-        if n < 600:
-            for i in range(n):
-                costs[i] = (costs[i] - nearest) * rate
-            decay(costs, n)
-        else:
-            floor: float = LEAST_EXPONENT
-            for i in range(n):
-                costs[i] = max(floor, (nearest - costs[i]) * rate)
-            # NumPy picks the widest vector instructions at run time.
-            if self.wide is None or len(self.wide) != n:
-                self.wide = np.asarray(self.work.table)[0, :n]
-            exp(self.wide, self.wide)
+        deepest: float = DEEPEST
+        for i in range(n):
+            costs[i] = min(deepest, (costs[i] - nearest) * rate)
+        decay_within_range(costs, n, 1, 0.0)
         return nearest * rate
 
     @cython.cfunc
