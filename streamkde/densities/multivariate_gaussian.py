@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import NAN, fabs, sqrt
+from cython.cimports.libc.math import NAN, fabs, log, sqrt
 from river.proba.base import MultivariateContinuousDistribution
 
 from streamkde._core.base.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
@@ -15,7 +15,7 @@ from streamkde._core.base.exported import (
     require,
 )
 from streamkde._core.base.random_numbers import RandomNumbers
-from streamkde._core.base.vectors import add_up
+from streamkde._core.base.vectors import add_up, dot
 from streamkde._core.estimates.marginals import Marginals
 from streamkde._core.estimates.product import list_members
 from streamkde._core.forgetting.policy import HalfLife, Window
@@ -30,14 +30,12 @@ from streamkde.densities.gaussian import Gaussian, NormalEstimate
 
 @cython.cfunc
 def is_within(block: Matrix, lines: Index, n: Index, limit: float) -> Flag:
-    beyond: float = 0.0
-    i: Index
+    squares: float = 0.0
     j: Index
     for j in range(lines):
         line: Pointer = cython.address(block[j, n - 1]) + (1 - n)
-        for i in range(n):
-            beyond = beyond if fabs(line[i]) < limit else 1.0
-    return beyond == 0.0
+        squares += dot(line, line, n)
+    return squares < limit * limit
 
 
 @cython.final
@@ -249,43 +247,51 @@ class CorrelatedNormals(Marginals):
             if self.group_counts[group] > 1:
                 covariance: Covariance = self.factor(group)
                 scores: Pointer = cython.address(self.first[0])
-                covariance.add_dependence(
-                    scores,
-                    min(covariance.n_factored, self.first.shape[0]),
-                    1,
-                    cython.address(self.evidence[group]),
-                )
+                n: Index = min(covariance.n_factored, self.first.shape[0])
+                # The joint falloff takes the place of the features' own.
+                self.evidence[group] += 0.5 * dot(scores, scores, n)
+                covariance.add_falloff(scores, n, 1, cython.address(self.evidence[group]))
 
     @cython.cfunc
     def weigh_block(self, block: Matrix, n: Index, guarded: Flag, out: Matrix) -> Flag:
-        if n < 32 or not is_within(block, len(self.names), n, 1e90):
+        size: Index = len(self.names)
+        if n < 32 or not is_within(block, size, n, 1e90):
             return False
-        Marginals.weigh_block(self, block, n, guarded, out)
         self.row[:] = 0.0
+        # Where the factors cover every feature, the features' own densities are not needed.
+        covered: Flag = True
         group: Index
         k: Index
         i: Index
         for group in range(len(self.labels)):
-            if self.group_counts[group] > 1:
-                covariance: Covariance = self.factor(group)
-                scores: Matrix = np.empty((covariance.n_factored + 1, n))
-                for k in range(covariance.n_factored):
-                    j: Index = self.varying[k]
-                    normal: NormalEstimate = self.normal(j, group)
-                    mean: float = normal.moments.mean
-                    residue: float = normal.moments.residue
-                    per_sigma: float = normal.per_sigma
-                    line: Pointer = cython.address(block[j, 0])
-                    own: Pointer = cython.address(scores[k, 0])
-                    for i in range(n):
-                        z: float = (line[i] - mean - residue) * per_sigma
-                        own[i] = min(max(z, -1e100), 1e100)
-                covariance.add_dependence(
-                    cython.address(scores[0, 0]),
-                    scores.shape[0] - 1,
-                    n,
-                    cython.address(out[group, 0]),
-                )
+            covered &= self.group_counts[group] > 1 and self.factor(group).n_factored == size
+            for k in range(size if covered else 0):
+                covered &= self.second[k] > 1e-9 and fabs(self.first[k]) < 1e90
+        if not covered:
+            Marginals.weigh_block(self, block, n, guarded, out)
+        scores: Matrix = np.empty((size + 1, n))
+        for group in range(len(self.labels)):
+            if self.group_counts[group] <= 1:
+                continue
+            covariance: Covariance = self.factor(group)
+            logs: Pointer = cython.address(out[group, n - 1]) + (1 - n)
+            peak: float = 0.0
+            for k in range(covariance.n_factored):
+                normal: NormalEstimate = self.normal(self.varying[k], group)
+                peak += log(0.3989422804014327 * normal.per_sigma)
+                mean: float = normal.moments.mean
+                residue: float = normal.moments.residue
+                per_sigma: float = normal.per_sigma
+                line: Pointer = cython.address(block[self.varying[k], 0])
+                own: Pointer = cython.address(scores[k, 0])
+                for i in range(n):
+                    own[i] = (line[i] - mean - residue) * per_sigma
+                for i in range(0 if covered else n):
+                    own[i] = min(max(own[i], -1e100), 1e100)
+                    logs[i] += 0.5 * own[i] * own[i]
+            for i in range(n if covered else 0):
+                logs[i] = peak
+            covariance.add_falloff(cython.address(scores[0, 0]), covariance.n_factored, n, logs)
         return True
 
     @cython.cfunc

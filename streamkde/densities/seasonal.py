@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import floor
+from cython.cimports.libc.math import NAN, fabs, floor
 from river import base
 
 from streamkde._core.base.c_types import Index, Input, IntVector
@@ -19,7 +19,7 @@ from streamkde._core.base.hints import (
     Times,
     Weights,
 )
-from streamkde._core.base.inputs import as_array
+from streamkde._core.base.inputs import as_array, weight
 from streamkde._core.base.times import span_seconds
 from streamkde._core.estimates.marginals import Marginals
 from streamkde._core.estimates.sampled import SampledEstimate
@@ -28,6 +28,7 @@ from streamkde._core.learners.batches import RowBatch, RowLearner
 from streamkde._core.learners.description import Traits, is_a
 from streamkde._core.learners.univariate import Univariate
 from streamkde._core.summaries.base import Summary
+from streamkde._core.summaries.row_summary import RowSummary
 from streamkde._display.notebook import as_html
 from streamkde.densities.categorical import Categorical
 from streamkde.densities.independent import summary_of, unforgetting
@@ -75,7 +76,14 @@ class Cycle(RowLearner):
         wall: float = wall_seconds(t, self._zone)
         if wall != wall:
             raise ValueError(NO_TIME)
-        self._learn({"value": x}, self._nearest_slot(wall), w, t, True)
+        rows: RowSummary = self._rows
+        value: float = cython.cast(cython.double, x) if type(x) is float else NAN
+        if fabs(value) < 1e300 and rows.count and rows.categories is None and weight(w):
+            # A plain number needs no dict around it.
+            rows.row[0], rows.group = value, rows.group_of(self._nearest_slot(wall))
+            self._record(rows.staged(), weight(w), self._time(t))
+        else:
+            self._learn({"value": x}, self._nearest_slot(wall), w, t, True)
 
     def update_many(self, xs: Iterable[Hashable], w: Weights = None, t: Times = None) -> None:
         """Learn a sequence of readings, with the same result as one `update` for each."""

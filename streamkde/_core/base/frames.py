@@ -17,6 +17,8 @@ from streamkde._core.base.inputs import as_array, is_null, reading_array
 
 # Up to so many rows, one conversion of a frame costs less than one a column.
 MOST_CONVERTED_WHOLE = 50_000
+# For a longer dot product BLAS wakes its threads, which then spin beside the real work.
+MOST_ON_ONE_THREAD = 10_000
 
 
 class CleanColumns(dict[Any, Any]):
@@ -35,7 +37,11 @@ def _split(names: Any, array: Any) -> dict[Any, Any]:
     clean = array.dtype.kind in "iub"
     if array.dtype.kind == "f":
         flat = array.ravel("K")
-        clean = math.isfinite(np.vdot(flat, flat))
+        if flat.size <= MOST_ON_ONE_THREAD:
+            clean = math.isfinite(np.vdot(flat, flat))
+        else:
+            with np.errstate(all="ignore"):
+                clean = math.isfinite(np.einsum("i,i", flat, flat))
     return (CleanColumns if clean else dict)(zip(names, array.T, strict=True))
 
 

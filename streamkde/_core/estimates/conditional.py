@@ -6,9 +6,9 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, fabs, floor, log
+from cython.cimports.libc.math import fabs, floor, log
 
-from streamkde._core.base.c_types import Flag, Index, Input, IntVector, Matrix, Pointer, Vector
+from streamkde._core.base.c_types import Flag, Index, Input, IntVector, Matrix, Pointer
 from streamkde._core.base.vectors import add_up, decay, dot, least, start_of
 from streamkde._core.estimates.single_width import SingleWidth
 from streamkde._core.summaries.bins import Bins, exact_bins
@@ -48,24 +48,29 @@ def gaussian_neighbours(weights: Any, lines: list[Any], point: list[float], root
             own[i] = min(1e150, max(-1e150, (own[i] + (x - values[i])) * per_width))
             costs[i] += 0.5 * own[i] * own[i]
     nearest: float = least(costs, n)
-    limit: float = nearest + log(weights.max() / weights.min() / FAINTEST)
-    slots: IntVector = np.empty(n + 1, np.intc)
+    # No row past the limit can weigh enough beside the nearest one.
+    given: Pointer = start_of(held, 0, n)
+    limit: float = nearest + log(weights.max() / least(given, n) / FAINTEST)
+    room: IntVector = np.empty(n + 1, np.intc)
+    slots = cython.cast(cython.p_int, cython.address(room[0]))
     kept: Index = 0
     for i in range(n):
         slots[kept] = i
         kept += costs[i] <= limit
     found = np.empty((1 + len(lines) - known, kept))
     table: Matrix = found
+    shares: Pointer = cython.address(table[0, 0])
     for i in range(kept):
-        table[0, i] = costs[slots[i]] - nearest
-    decay(cython.address(table[0, 0]), kept)
+        shares[i] = costs[slots[i]] - nearest
+    decay(shares, kept)
     for i in range(kept):
-        table[0, i] *= held[slots[i]]
+        shares[i] *= given[slots[i]]
     for j in range(known, len(lines)):
         line = np.ascontiguousarray(lines[j])
         own = cython.address(table[1 + j - known, 0])
+        values = start_of(line, 0, n)
         for i in range(kept):
-            own[i] = line[slots[i]]
+            own[i] = values[slots[i]]
         for k in range(known):
             slope = matrix[j, k]
             for i in range(kept if slope else 0):
@@ -90,24 +95,27 @@ def pour(estimate: SingleWidth, values: Input, weights: Input) -> Flag:
     ws: Pointer = start_of(weights, 0, n)
     width: float = grid_width(estimate.bandwidth / estimate.kernel.cells)
     first: float = floor(least(xs, n) / width)
-    last: float = floor(np.max(values) / width)
+    last: float = floor(np.asarray(values).max() / width)
     if not (last - first < MOST_CELLS and fabs(first) < 1e15):
         return False
     size: Index = cython.cast(cython.Py_ssize_t, last - first) + 1
     sums: Matrix = np.zeros((size, 3))  # of weights, of weighted places in the cell, and of rows
+    cells: Pointer = cython.address(sums[0, 0])
+    per_width: float = 1.0 / width
     i: Index
     for i in range(n):
-        place: float = xs[i] * (1.0 / width) - first
-        cell: Index = min(cython.cast(cython.Py_ssize_t, place), size - 1)
-        own: Pointer = cython.address(sums[cell, 0])
+        place: float = xs[i] * per_width - first
+        cell: Index = min(max(cython.cast(cython.Py_ssize_t, place), 0), size - 1)
+        own: Pointer = cells + 3 * cell
         own[0] += ws[i]
         own[1] += ws[i] * (place - cell)
         own[2] += 1.0
-    totals, places, counts = np.asarray(sums).T
-    held = np.flatnonzero(counts)
-    means = (first + held + places[held] / totals[held]) * width
+    for i in range(size):
+        own = cells + 3 * i
+        own[1] = (first + i + (own[1] / own[0] if own[2] else 0.5)) * width
+    totals, means, counts = np.asarray(sums).T
     bins: Bins = cython.cast(Bins, estimate.bins, typecheck=True)
-    bins.assign(exact_bins(means, totals[held], counts[held]).cells(), width)
+    bins.assign(exact_bins(means, totals, counts).cells(), width)
     estimate.moments.add_weighted(xs, ws, n)
     estimate.count, estimate.newest, estimate.square = n, 1.0, dot(ws, ws, n)
     estimate.total = estimate.gain_square = add_up(ws, n)

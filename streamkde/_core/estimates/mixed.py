@@ -55,7 +55,7 @@ class MixedRows(ScannedRows):
     def _reset_caches(self) -> None:
         super()._reset_caches()
         self.counts, self.vouched, self.blanks = {}, set(), []
-        self.interprets_all = bool(np.any(self.is_text))
+        self.interprets_all = bool(np.count_nonzero(self.is_text))
 
     def export(self, window: Any) -> State:
         text = np.array(self.is_text, float)[: len(self.names)]
@@ -181,13 +181,11 @@ class MixedRows(ScannedRows):
     @cython.cfunc
     def is_plain(self, learning: Flag) -> Flag:
         """Whether all is numbers, and for learning, none has been missing."""
-        if self.bag.postings or np.any(self.is_text):
-            return False
         j: Index
-        for j in range(len(self.names) if learning else 0):
-            if self.readings_of(j) < self.count:
+        for j in range(len(self.names)):
+            if self.is_text[j] or (learning and self.readings_of(j) < self.count):
                 return False
-        return True
+        return not self.bag.postings
 
     @cython.cfunc
     def unstage(self, x: float) -> Any:

@@ -143,8 +143,10 @@ class Product(RowSummary):
     @cython.final
     def cell(self, column: Index, group: Index) -> Summary:
         cells: list[Summary] = self.cells[column]
-        cell: Summary = cells[group]
-        return cell
+        cell = cells[group]
+        if type(cell) is type(self.default):
+            return cython.cast(Summary, cell)
+        return cython.cast(Summary, cell, typecheck=True)
 
     @cython.cfunc
     @cython.inline

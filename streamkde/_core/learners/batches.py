@@ -23,7 +23,20 @@ BLOCK_VALUES = cython.declare(cython.Py_ssize_t, 32768)
 # But a density chooses its settings after each stretch, so for learning a class gets a long one.
 CLASS_ROWS = cython.declare(cython.Py_ssize_t, 2048)
 MOST_BLOCK_VALUES = cython.declare(cython.Py_ssize_t, 2**19)
-NOTHING = np.zeros(0)
+NOTHING = cython.declare(Input, np.zeros(0))
+
+
+@cython.cfunc
+def count_unlabelled(codes: IntVector) -> Index:
+    n: Index = codes.shape[0]
+    if n == 0:
+        return 0
+    each = cython.cast(cython.p_int, cython.address(codes[0]))
+    found: Index = 0
+    i: Index
+    for i in range(n):
+        found += each[i] < 0
+    return found
 
 
 @cython.final
@@ -44,11 +57,11 @@ class RowBatch:
         self.is_clean = type(columns) is CleanColumns and summary.categories is None
         if not learning:
             columns = {name: columns[name] for name in columns if name in summary.columns}
-        self.categories = {
-            name: [category(value, f"feature {name!r}") for value in columns[name].tolist()]
-            for name in columns
-            if summary.is_categorical(name)
-        }
+        self.categories = {}
+        for name in () if summary.categories is None else columns:
+            if summary.is_categorical(name):
+                role = f"feature {name!r}"
+                self.categories[name] = [category(v, role) for v in columns[name].tolist()]
         if not self.is_clean:
             columns = numeric_columns(columns, self.categories)
             self.is_clean = type(columns) is CleanColumns and summary.categories is None
@@ -166,33 +179,35 @@ class RowLearner(Learner):
     def _learn_batch(
         self, batch: RowBatch, labels: list[Any], codes: Any, w: Any, t: Any, needs_values: Flag
     ) -> None:
-        """Learn each row, whose label is at its code in `labels`; a code of -1 is missing."""
+        """Learn each row, whose label is at its code in `labels`; a code of -1 is missing.
+
+        The codes are C ints, and are used up.
+        """
         rows: RowSummary = self._rows
         weights = weight_array(w, batch.size)
         times = self._times(t, np.ones(batch.size, bool)) if self._memory.timed else None
-        usable = codes >= 0
-        missing: Index = batch.size - np.count_nonzero(usable)
+        places: IntVector = codes
+        missing: Index = count_unlabelled(places)
         if weights is not None:
-            usable &= weights > 0
+            codes[weights == 0] = -1
         new = []
-        if batch.is_clean and batch.columns:
+        if not (batch.is_clean and batch.columns):
+            missing += self._note_gaps(batch, codes, needs_values, new)
+        elif count_unlabelled(places) < batch.size:
             new = [name for name in batch.columns if name not in rows.columns]
-            new = new if np.count_nonzero(usable) else []
-        else:
-            missing += self._note_gaps(batch, usable, needs_values, new)
         rows.check_features(new)
         rows.check_labels(labels)
         if new:
             rows.add_features(new, batch.columns)
         self._memory.n_missing += missing
-        codes = codes if np.count_nonzero(usable) == batch.size else np.where(usable, codes, -1)
-        self._learn_blocks(batch, labels, codes.astype(np.intc, copy=False), weights, times)
+        self._learn_blocks(batch, labels, places, weights, times)
 
     @cython.cfunc
-    def _note_gaps(self, batch: RowBatch, usable: Any, needs_values: Flag, new: list[Any]) -> Index:
-        """Count the missing values, list the `new` features, and take empty rows from `usable`."""
+    def _note_gaps(self, batch: RowBatch, codes: Any, needs_values: Flag, new: list[Any]) -> Index:
+        """Count the missing values, list the `new` features, and unlabel the empty rows."""
         rows: RowSummary = self._rows
         missing: Index = 0
+        usable = codes >= 0
         empty = np.full(batch.size, bool(needs_values))
         for name, values in batch.columns.items():
             shown = (values == values) & usable
@@ -204,12 +219,12 @@ class RowLearner(Learner):
             if held and rows.categories is not None and name not in batch.categories:
                 rows.accept(name, values[shown].min())
                 rows.accept(name, values[shown].max())
-        usable &= ~empty
+        codes[empty] = -1
         return missing
 
     @cython.cfunc
-    def _groups_of(self, labels: list[Any], codes: IntVector) -> Any:
-        """Each row's group, or -1. Only the labels that have a row are learned."""
+    def _regroup(self, labels: list[Any], codes: IntVector) -> None:
+        """Replace each code with its group. Only the labels that have a row are learned."""
         rows: RowSummary = self._rows
         groups: IntVector = np.zeros(len(labels) + 1, np.intc)  # after that of no label
         i: Index
@@ -219,24 +234,27 @@ class RowLearner(Learner):
         groups[0] = -1
         for i in range(len(labels)):
             groups[i + 1] = rows.groups.get(labels[i], -1)
-        found = np.empty(codes.shape[0], np.intc)
-        each: IntVector = found
         for i in range(codes.shape[0]):
-            each[i] = groups[codes[i] + 1]
-        return found
+            codes[i] = groups[codes[i] + 1]
 
     @cython.cfunc
     def _learn_blocks(
-        self, batch: RowBatch, labels: list[Any], codes: Any, weight_values: Any, time_values: Any
+        self, batch: RowBatch, labels: list[Any], codes: IntVector, each_weight: Any, each_time: Any
     ) -> None:
         rows: RowSummary = self._rows
-        weights: Input = NOTHING if weight_values is None else weight_values
-        times: Input = NOTHING if time_values is None else time_values
-        plain: Flag = weight_values is None and not self._memory.forgets
+        weights: Input = NOTHING
+        times: Input = NOTHING
+        if each_weight is not None:
+            weights = each_weight
+        if each_time is not None:
+            times = each_time
+        plain: Flag = each_weight is None and not self._memory.forgets
         plain &= self._memory.recent is None and not self._observes()
-        places: IntVector = codes
-        groups = self._groups_of(labels, places) if plain else codes
-        unbroken: Flag = plain and np.count_nonzero(groups < 0) == 0
+        if plain:
+            self._regroup(labels, codes)
+            labels = rows.labels
+        groups = np.asarray(codes)
+        unbroken: Flag = count_unlabelled(codes) == 0
         i: Index
         features = [name for name in batch.columns if name in rows.columns]
         start: Index = 0
@@ -251,13 +269,13 @@ class RowLearner(Learner):
                 continue
             jumps: Index = self.n_clock_jumps
             for i in range(start, start + n):
-                now: float = NAN if time_values is None else times[i]
-                if places[i] < 0:
+                now: float = NAN if each_time is None else times[i]
+                if codes[i] < 0:
                     self._record(0.0, 0.0, now)
                 else:
-                    rows.group = rows.group_of(labels[places[i]])
+                    rows.group = rows.group_of(labels[codes[i]])
                     batch.stage(rows, start, i - start)
-                    self._record(rows.staged(), 1.0 if weight_values is None else weights[i], now)
+                    self._record(rows.staged(), 1.0 if each_weight is None else weights[i], now)
                 PyErr_CheckSignals()
                 if self._clock is not None and self._clock.jumps != jumps:
                     # The state that was restored may know other features.

@@ -296,8 +296,8 @@ class Covariance(Stateful):
         return True
 
     @cython.cfunc
-    def add_dependence(self, scores: Pointer, features: Index, n: Index, logs: Pointer) -> None:
-        """Add the joint log density, less that of independence, for each of n rows.
+    def add_falloff(self, scores: Pointer, features: Index, n: Index, logs: Pointer) -> None:
+        """Add the joint log density of n rows, less that of independent features at their means.
 
         `scores` has their standard scores, feature by feature, and is used up.
         """
@@ -308,12 +308,15 @@ class Covariance(Stateful):
             logs[i] -= 0.5 * self.log_determinant
         for j in range(features):
             own: Pointer = scores + j * n
-            for i in range(n):
-                logs[i] += 0.5 * own[i] * own[i]
-            for k in range(j):
+            for k in range(0, j - 1, 2):
                 share: float = self.factor[j, k]
+                other: float = self.factor[j, k + 1]
                 for i in range(n):
-                    own[i] -= share * scores[k * n + i]
+                    own[i] -= share * scores[k * n + i] + other * scores[k * n + n + i]
+            if j & 1:
+                share = self.factor[j, j - 1]
+                for i in range(n):
+                    own[i] -= share * scores[j * n - n + i]
             share = self.factor[j, j]
             for i in range(n):
                 own[i] *= share

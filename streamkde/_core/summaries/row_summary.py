@@ -61,7 +61,7 @@ class RowSummary(LabelledSummary):
 
     def _reset_caches(self) -> None:
         self.suit_features()
-        self.suit_classes()
+        self.evidence, self.terms = np.zeros(len(self.labels) + 2), np.zeros(len(self.labels) + 2)
 
     @cython.cfunc
     def suit_features(self) -> None:
@@ -74,7 +74,8 @@ class RowSummary(LabelledSummary):
 
     @cython.cfunc
     def suit_classes(self) -> None:
-        self.evidence, self.terms = np.zeros(len(self.labels) + 1), np.zeros(len(self.labels) + 1)
+        if self.evidence.shape[0] <= len(self.labels):
+            self.evidence, self.terms = np.zeros((2, 2 * len(self.labels)))
         self.answered = 0
 
     def export_window(self, handles: Any) -> State:

@@ -133,7 +133,7 @@ class Scan:
 
         Return the first of those that still wait.
         """
-        if stop - start <= tree.leaf:
+        if stop - start <= 2 * tree.leaf:
             return waiting
         costs = cython.declare(cython.double[2])
         ends = cython.declare(cython.Py_ssize_t[3])
@@ -154,7 +154,7 @@ class Scan:
         """A cost within which there is surely this weight, of one class or (-1) of any."""
         tree: Tree | None = self.tree
         costs = cython.declare(cython.double[2])
-        wanted: Index = 0 if tree is None else tree.leaf
+        wanted: Index = 0 if tree is None else 2 * tree.leaf
         while tree is not None and wanted < tree.indexed:
             node: Index = 1
             start: Index = 0

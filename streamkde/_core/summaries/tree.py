@@ -10,7 +10,7 @@ from streamkde._core.base.c_types import Flag, Index, IntVector, Matrix, Pointer
 from streamkde._core.base.vectors import just_above
 from streamkde._core.summaries.rows import Rows
 
-LEAF = cython.declare(cython.const[cython.int], 64)
+LEAF = cython.declare(cython.const[cython.int], 32)
 
 
 @cython.cfunc
