@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import cython
-from cython.cimports.libc.math import log, sqrt
+from cython.cimports.libc.math import INFINITY, fabs, log, sqrt
 from river import base
 
 from streamkde._core.base.c_types import Flag, Index, Matrix, Pointer
 from streamkde._core.base.inputs import whole
-from streamkde._core.base.vectors import least
+from streamkde._core.base.vectors import add_up, least
 from streamkde._core.estimates.mixed import MixedRows
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.classifier import Classifier
@@ -47,15 +47,36 @@ class Votes(MixedRows):
 
     @cython.cfunc
     def weigh_block(self, block: Matrix, n: Index, guarded: Flag, out: Matrix) -> Flag:
-        """So many queries pay for a tree, even over few rows."""
+        """So many queries pay for a tree, even over few rows, and whole ones share their aim."""
         if self.tree is None and min(n, self.count) >= 400:
             self.full_scans += n
-        return False
+        if not self.is_plain(False):
+            return False
+        i: Index
+        for i in range(len(self.names)):
+            self.row[i] = block[i, n - 1]
+            if not fabs(add_up(cython.address(block[i, 0]), n)) < INFINITY:
+                return False
+        scan: Scan = self.aim()
+        if scan.tree is None:
+            return False
+        self.answered = 0
+        group: Index
+        for i in range(n):
+            scan.move_to(block, i)
+            self.vote(scan)
+            for group in range(len(self.labels)):
+                out[group, i] = self.evidence[group]
+        return True
 
     @cython.cfunc
     def weigh(self, guarded: Flag) -> None:
         scan: Scan = self.aim()
         self.add_other_costs(scan)
+        self.vote(scan)
+
+    @cython.cfunc
+    def vote(self, scan: Scan) -> None:
         needed: float = min(self.k * self.neighbour(), self.total)
         voters: Index = cython.cast(cython.Py_ssize_t, self.count * needed / self.total + 0.99)
         search: Nearest = self.nearest

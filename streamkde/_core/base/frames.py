@@ -13,7 +13,7 @@ import narwhals as nw
 import numpy as np
 from river.utils import dataframe
 
-from streamkde._core.base.inputs import as_array, is_null, reading_array
+from streamkde._core.base.inputs import DOUBLE, as_array, is_null, reading_array
 
 # Up to so many rows, one conversion of a frame costs less than one a column.
 MOST_CONVERTED_WHOLE = 50_000
@@ -24,6 +24,9 @@ MOST_ON_ONE_THREAD = 10_000
 class CleanColumns(dict[Any, Any]):
     """Columns of numbers in which no reading is missing or too large."""
 
+    # If they are those of one array of doubles: its values, and the steps between rows and columns.
+    flat: tuple[Any, int, int] | None = None
+
 
 def _library_of(frame: Any) -> Any:
     """pandas or polars, if it is their frame: narwhals takes longer than a small batch's work."""
@@ -33,16 +36,25 @@ def _library_of(frame: Any) -> Any:
     return None
 
 
+def _is_clean(flat: Any) -> bool:
+    if flat.size <= MOST_ON_ONE_THREAD:
+        return math.isfinite(np.vdot(flat, flat))
+    with np.errstate(all="ignore"):
+        return math.isfinite(np.einsum("i,i", flat, flat))
+
+
 def _split(names: Any, array: Any) -> dict[Any, Any]:
-    clean = array.dtype.kind in "iub"
-    if array.dtype.kind == "f":
-        flat = array.ravel("K")
-        if flat.size <= MOST_ON_ONE_THREAD:
-            clean = math.isfinite(np.vdot(flat, flat))
-        else:
-            with np.errstate(all="ignore"):
-                clean = math.isfinite(np.einsum("i,i", flat, flat))
-    return (CleanColumns if clean else dict)(zip(names, array.T, strict=True))
+    lines = {name: array[:, j] for j, name in enumerate(names)}
+    if array.dtype.kind != "f":
+        return CleanColumns(lines) if array.dtype.kind in "iub" else lines
+    by_rows = abs(array.strides[0]) >= abs(array.strides[1])
+    flat = array.ravel("C" if by_rows else "F")
+    if not _is_clean(flat):
+        return lines
+    columns = CleanColumns(lines)
+    if flat.dtype is DOUBLE and flat.flags.aligned and len(lines) == array.shape[1]:
+        columns.flat = (flat, len(lines), 1) if by_rows else (flat, 1, len(array))
+    return columns
 
 
 def _values(series: Any) -> Any:
@@ -76,9 +88,10 @@ def _numbers_of(frame: Any) -> dict[Any, Any] | None:
 
 def by_position(columns: dict[Any, Any], known: list[Any]) -> dict[Any, Any]:
     """Where either side has only numbers for names, as an array has, line the columns up."""
+    if not columns or not known or not columns.keys().isdisjoint(known):
+        return columns
     given = list(columns)
-    numbered = [names == list(range(len(names))) for names in (given, known)]
-    if not given or not known or numbered[0] == numbered[1] or not set(given).isdisjoint(known):
+    if (given == list(range(len(given)))) == (known == list(range(len(known)))):
         return columns
     if len(given) != len(known):
         raise ValueError(
@@ -95,9 +108,11 @@ def raw_columns(rows: Any, names: Any, numeric: bool) -> tuple[dict[Any, Any], i
     """
     if type(rows) is CleanColumns and rows:
         return rows, len(next(iter(rows.values())))
+    if isinstance(rows, np.ndarray) and rows.ndim == 2 and len(rows):
+        return _array_columns(rows, names)
     if numeric and (numbers := _numbers_of(rows)):
         return numbers, len(rows)
-    if not isinstance(rows, np.ndarray | dict | list):
+    if not isinstance(rows, (np.ndarray, dict, list)):
         frame = nw.from_native(rows, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
             return {series.name: _values(series) for series in frame.iter_columns()}, len(frame)
@@ -113,6 +128,10 @@ def raw_columns(rows: Any, names: Any, numeric: bool) -> tuple[dict[Any, Any], i
     if len(rows) == 0 or isinstance(rows[0], Mapping):
         names = dict.fromkeys(name for row in rows for name in row)
         return {n: np.fromiter((row.get(n) for row in rows), object) for n in names}, len(rows)
+    return _array_columns(rows, names)
+
+
+def _array_columns(rows: Any, names: Any) -> tuple[dict[Any, Any], int]:
     array = as_array(rows)
     if array.ndim != 2 or (names is not None and len(names) != array.shape[1]):
         raise ValueError(f"an array of rows cannot have the shape {array.shape}")

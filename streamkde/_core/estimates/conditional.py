@@ -44,8 +44,10 @@ def gaussian_neighbours(weights: Any, lines: list[Any], point: list[float], root
             for i in range(n):
                 own[i] -= slope * scores[k, i]
         per_width: float = 1.0 / matrix[j, j]
+        farthest: float = 1e150
         for i in range(n):
-            own[i] = min(1e150, max(-1e150, (own[i] + (x - values[i])) * per_width))
+            own[i] = min(farthest, max(-farthest, (own[i] + (x - values[i])) * per_width))
+        for i in range(n):
             costs[i] += 0.5 * own[i] * own[i]
     nearest: float = least(costs, n)
     # No row past the limit can weigh enough beside the nearest one.

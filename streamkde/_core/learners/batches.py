@@ -9,10 +9,11 @@ import numpy as np
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.math import NAN
 
-from streamkde._core.base.c_types import Flag, Index, Input, IntVector, Matrix
+from streamkde._core.base.c_types import Flag, Index, Input, IntVector, Matrix, Pointer
 from streamkde._core.base.frames import CleanColumns, by_position, numeric_columns, raw_columns
 from streamkde._core.base.hints import Number
 from streamkde._core.base.inputs import number, weight, weight_array
+from streamkde._core.base.vectors import start_of
 from streamkde._core.learners.learner import Learner
 from streamkde._core.summaries.base import Summary
 from streamkde._core.summaries.counts import category, category_code
@@ -51,10 +52,20 @@ class RowBatch:
     is_clean: Flag  # all are numbers, and none is missing
     block: Matrix
 
+    # Where the columns are those of one array, it is read without a call to NumPy for each.
+    in_order: list[Any] | None
+    flat: Input
+    row_step: Index
+    column_step: Index
+
     def __init__(self, summary: RowSummary, rows: Any, order: Any, learning: Flag) -> None:
         columns, self.size = raw_columns(rows, order, summary.categories is None)
+        flat = getattr(columns, "flat", None)
         self.given, columns = list(columns), by_position(columns, summary.arrival)
         self.is_clean = type(columns) is CleanColumns and summary.categories is None
+        if self.is_clean and flat is not None:
+            self.in_order = list(columns)
+            self.flat, self.row_step, self.column_step = flat
         if not learning:
             columns = {name: columns[name] for name in columns if name in summary.columns}
         self.categories = {}
@@ -95,11 +106,28 @@ class RowBatch:
     @cython.cfunc
     def load(self, summary: RowSummary, start: Index) -> Index:
         n: Index = min(self.block.shape[1], self.size - start)
+        if self.in_order is not None:
+            self.load_flat(summary, start, n)
+            return n
         block = np.asarray(self.block)
         for name, values in self.columns.items():
             if name in summary.columns:
                 block[summary.columns[name], :n] = values[start : start + n]
         return n
+
+    @cython.cfunc
+    def load_flat(self, summary: RowSummary, start: Index, n: Index) -> None:
+        step: Index = self.row_step
+        j: Index
+        i: Index
+        for j, name in enumerate(self.in_order or ()):
+            column: Index = summary.columns.get(name, -1)
+            if column >= 0:
+                first: Index = start * step + j * self.column_step
+                values: Pointer = start_of(self.flat, first, (n - 1) * step + 1)
+                line: Pointer = cython.address(self.block[column, 0])
+                for i in range(n):
+                    line[i] = values[i * step]
 
     @cython.cfunc
     def stage(self, summary: RowSummary, start: Index, i: Index) -> None:

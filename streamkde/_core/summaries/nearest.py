@@ -7,7 +7,6 @@ from typing import Annotated
 import cython
 
 from streamkde._core.base.c_types import Index, Pointer
-from streamkde._core.base.vectors import add_up
 from streamkde._core.summaries.rows import Rows
 from streamkde._core.summaries.scan import Scan
 from streamkde._core.summaries.tree import Tree
@@ -34,12 +33,10 @@ class Nearest:
             i: Index
             for i in range(rows):
                 self.least[i] = DEAREST
-            self.close_in(scan, tree, 1, 0, tree.indexed)
-            self.sift(scan, tree.rows, tree.indexed, tree.rows.size)
-            scan.found = self.keep_within(
-                scan, 0, scan.costs(), scan.line(0), scan.line(1), scan.found
-            )
-            if add_up(scan.line(0), scan.found) >= weight:
+            work: Pointer = scan.work.row(0, tree.rows.size)
+            self.close_in(scan, tree, work, 1, 0, tree.indexed)
+            self.sift(scan, tree.rows, work, tree.indexed, tree.rows.size)
+            if self.keep_nearest(scan, tree.rows, work) >= weight:
                 return
             rows *= 2
         scan.run(scan.limit_holding(weight, -1))
@@ -51,10 +48,12 @@ class Nearest:
         return self.least[self.ranks - 1] * (1.0 + 1e-8)
 
     @cython.cfunc
-    def close_in(self, scan: Scan, tree: Tree, node: Index, start: Index, stop: Index) -> None:
+    def close_in(
+        self, scan: Scan, tree: Tree, work: Pointer, node: Index, start: Index, stop: Index
+    ) -> None:
         """Sift the nearer half first, so that the other can mostly be passed over."""
         if stop - start <= tree.leaf:
-            self.sift(scan, tree.rows, start, stop)
+            self.sift(scan, tree.rows, work, start, stop)
             return
         costs = cython.declare(cython.double[2])
         scan.box_costs(tree, node, costs)
@@ -66,33 +65,38 @@ class Nearest:
             half: Index = nearer ^ k
             if costs[half] > self.bound():
                 return
-            self.close_in(scan, tree, 2 * node + half, ends[half], ends[half + 1])
+            self.close_in(scan, tree, work, 2 * node + half, ends[half], ends[half + 1])
 
     @cython.cfunc
-    def sift(self, scan: Scan, rows: Rows, start: Index, stop: Index) -> None:
-        """Append those of a run of slots that may be among the nearest, and tighten the bound."""
+    def sift(self, scan: Scan, rows: Rows, work: Pointer, start: Index, stop: Index) -> None:
+        """Note the cost and slot of each row in a run that may be near, and tighten the bound."""
         n: Index = stop - start
         if n == 0:
             return
         if stop > rows.size:
             raise IndexError("the rows changed while they were read")
-        offered: Pointer = scan.work.row(3, n)
+        stride: Index = scan.work.table.shape[1]
+        offered: Pointer = work + 3 * stride
         scan.accumulate(rows, start, n, offered)
         before: Index = scan.found
         if before == 0 and n >= self.ranks:
             self.guess_bound(offered, n)
-        scan.found = self.keep_within(
-            scan, before, offered, rows.line(0) + start, rows.line(1) + start, n
-        )
-        costs: Pointer = scan.costs()
+        slots = cython.cast(cython.p_int, work + 4 * stride)
+        bound: float = self.bound()
+        found: Index = before
         i: Index
         k: Index
-        for i in range(before, scan.found):
+        for i in range(n):
+            slots[found] = start + i
+            found += offered[i] <= bound
+        for i in range(before, found):
+            cost: float = offered[slots[i] - start]
+            work[i] = cost
             # Insertion in order, with no branch to mispredict.
-            cost: float = costs[i]
             for k in range(self.ranks):
                 held: float = self.least[k]
                 self.least[k], cost = min(held, cost), max(cost, held)
+        scan.found = found
 
     @cython.cfunc
     def guess_bound(self, costs: Pointer, n: Index) -> None:
@@ -111,20 +115,21 @@ class Nearest:
             self.least[i] = bound
 
     @cython.cfunc
-    def keep_within(
-        self, scan: Scan, found: Index, costs: Pointer, weights: Pointer, classes: Pointer, n: Index
-    ) -> Index:
-        """Put those of n rows that are within the bound after so many found, and count all."""
-        lines: Pointer = scan.work.row(0, found + n) + found
+    def keep_nearest(self, scan: Scan, rows: Rows, work: Pointer) -> float:
+        """Leave the scan with the rows that are within the last bound, and return their weight."""
         stride: Index = scan.work.table.shape[1]
-        passed = cython.cast(cython.p_int, lines + 4 * stride)
+        slots = cython.cast(cython.p_int, work + 4 * stride)
         bound: float = self.bound()
-        near: Index = 0
+        kept: Index = 0
         i: Index
-        for i in range(n):
-            passed[near] = i
-            near += costs[i] <= bound
-        for i in range(near):
-            lines[i], lines[stride + i] = costs[passed[i]], weights[passed[i]]
-            lines[2 * stride + i] = classes[passed[i]]
-        return found + near
+        for i in range(scan.found):
+            cost: float = work[i]
+            work[kept], slots[kept] = cost, slots[i]
+            kept += cost <= bound
+        weight: float = 0.0
+        for i in range(kept):
+            work[stride + i] = rows.table[0, slots[i]]
+            work[2 * stride + i] = rows.table[1, slots[i]]
+            weight += work[stride + i]
+        scan.found = kept
+        return weight

@@ -7,7 +7,7 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.libc.string import memcpy, memset
 
-from streamkde._core.base.c_types import Flag, Index, IntVector, Pointer, Vector
+from streamkde._core.base.c_types import Flag, Index, IntVector, Matrix, Pointer, Vector
 from streamkde._core.base.vectors import Scratch, add_up, decay_within_range, least, least_by_lane
 from streamkde._core.maths.kernels import Kernel
 from streamkde._core.summaries.rows import Rows
@@ -57,6 +57,14 @@ class Scan:
         self.factors[self.size] = factor
         self.remote = (self.remote and self.size > 0) or not (fabs(x) + extent) * factor < 1e140
         self.size += 1
+
+    @cython.cfunc
+    def move_to(self, block: Matrix, row: Index) -> None:
+        """Keep the features and their factors, and take the point from a column of a block."""
+        k: Index
+        for k in range(self.size):
+            self.point[k] = block[self.columns[k], row]
+            self.remote |= not fabs(self.point[k]) * self.factors[k] < 1e139
 
     @cython.cfunc
     @cython.inline
@@ -194,7 +202,7 @@ class Scan:
 
     @cython.cfunc
     def accumulate(self, rows: Rows, start: Index, n: Index, costs: Pointer) -> None:
-        weights: Pointer = rows.line(0) + start
+        weights: Pointer = cython.address(rows.table[0, start + n - 1]) + (1 - n)
         i: Index
         k: Index
         if self.tree is not None:
