@@ -15,7 +15,6 @@ from streamkde._core.base.inputs import number_array, positive
 from streamkde._core.estimates.conditional import gaussian_neighbours, heaviest, pour
 from streamkde._core.estimates.correlated import CorrelatedKernels
 from streamkde._core.estimates.given_kernels import FixedKernels, MatrixKernels
-from streamkde._core.estimates.row_kernels import triangular_root
 from streamkde._core.estimates.ruled_kernels import RuledKernels
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
@@ -115,24 +114,20 @@ class MultivariateKDE(Multivariate, MultivariateContinuousDistribution):
     def _given(self, known: dict[Any, float], rest: list[Any]) -> Any:
         """Another kernel estimate, with each row weighed by how near it is to what is known."""
         rows: Any = self._rows
-        (weights, values), matrix = rows.whole_rows(), rows.kernel_matrix()
-        first, others = ([rows.columns[name] for name in names] for names in (known, rest))
+        weights, values = rows.whole_rows()
+        n, order = len(known), [rows.columns[name] for name in [*known, *rest]]
+        root, point = rows.kernel_root(order), list(known.values())
         if self.kernel == "gaussian":
-            order, n = first + others, len(first)
-            root = triangular_root(matrix[order])
-            lines = [values[j] for j in order]
-            weights, centres = gaussian_neighbours(weights, lines, list(known.values()), root)
-            matrix = root[n:, n:]
+            weights, centres = gaussian_neighbours(weights, [values[j] for j in order], point, root)
         elif self.form == "product" and not isinstance(rows, MatrixKernels):
-            gaps = np.array(list(known.values()))[:, None] - values[first]
-            heights = rows.kernel.density(gaps / np.diag(matrix)[first, None])
-            weights, centres = weights * heights.prod(axis=0), values[others]
-            matrix = matrix[others][:, others]
+            gaps = np.array(point)[:, None] - values[order[:n]]
+            heights = rows.kernel.density(gaps / np.diag(root)[:n, None])
+            weights, centres = weights * heights.prod(axis=0), values[order[n:]]
         else:
             return slice_of(self, known, rest)
-        if not weights.any():
+        (weights, centres), matrix = heaviest(weights, centres), root[n:, n:]
+        if not len(weights):
             raise ValueError(f"the density is 0 at {known}, so nothing follows from it")
-        weights, centres = heaviest(weights, centres)
         if len(rest) == 1:
             found: Any = KDE(self.kernel, float(matrix[0, 0]), seed=self.seed)
             if pour(found._estimate, np.ascontiguousarray(centres[0]), weights):
@@ -160,10 +155,7 @@ class MultivariateKDE(Multivariate, MultivariateContinuousDistribution):
         rows: Any = self._rows
         if self.kernel == "gaussian":
             columns = [rows.columns[name] for name in names]
-            (weights, values), root = (
-                rows.whole_rows(),
-                triangular_root(rows.kernel_matrix()[columns]),
-            )
+            (weights, values), root = rows.whole_rows(), rows.kernel_root(columns)
             if (heights := gaussian_grid(xs, ys, values[columns], weights, root)) is not None:
                 return heights
         return super()._heights(names, xs, ys)

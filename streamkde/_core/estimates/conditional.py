@@ -8,8 +8,8 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import fabs, floor, log
 
-from streamkde._core.base.c_types import Flag, Index, Input, IntVector, Matrix, Pointer
-from streamkde._core.base.vectors import add_up, decay, dot, least, start_of
+from streamkde._core.base.c_types import Flag, Index, Input, IntVector, Matrix, Pointer, Vector
+from streamkde._core.base.vectors import add_up, decay_within_range, dot, least, start_of
 from streamkde._core.estimates.single_width import SingleWidth
 from streamkde._core.summaries.bins import Bins, exact_bins
 from streamkde._core.summaries.regrid import grid_width
@@ -52,7 +52,7 @@ def gaussian_neighbours(weights: Any, lines: list[Any], point: list[float], root
     nearest: float = least(costs, n)
     # No row past the limit can weigh enough beside the nearest one.
     given: Pointer = start_of(held, 0, n)
-    limit: float = nearest + log(weights.max() / least(given, n) / FAINTEST)
+    limit: float = nearest + min(log(weights.max() / least(given, n) / FAINTEST), 600.0)
     room: IntVector = np.empty(n + 1, np.intc)
     slots = cython.cast(cython.p_int, cython.address(room[0]))
     kept: Index = 0
@@ -64,7 +64,7 @@ def gaussian_neighbours(weights: Any, lines: list[Any], point: list[float], root
     shares: Pointer = cython.address(table[0, 0])
     for i in range(kept):
         shares[i] = costs[slots[i]] - nearest
-    decay(shares, kept)
+    decay_within_range(shares, kept, 1, 0.0)
     for i in range(kept):
         shares[i] *= given[slots[i]]
     for j in range(known, len(lines)):
@@ -81,11 +81,18 @@ def gaussian_neighbours(weights: Any, lines: list[Any], point: list[float], root
 
 
 def heaviest(weights: Any, centres: Any) -> Any:
-    """The rows that are not too faint to count, with a largest weight of 1."""
-    weights = weights / weights.max()
-    if weights.min() > FAINTEST:
+    """The rows that are not too faint to count, with a largest weight of 1, in place."""
+    line: Vector = weights
+    n: Index = line.shape[0]
+    shares: Pointer = cython.address(line[0])
+    largest: float = weights.max()
+    i: Index
+    for i in range(n if largest else 0):
+        shares[i] /= largest
+    if least(shares, n) > FAINTEST:
         return weights, centres
-    return weights[weights > FAINTEST], centres[:, weights > FAINTEST]
+    near = np.flatnonzero(weights > FAINTEST)
+    return weights[near], centres.take(near, axis=1)
 
 
 def pour(estimate: SingleWidth, values: Input, weights: Input) -> Flag:

@@ -100,7 +100,7 @@ class CorrelatedKernels(RuledKernels):
 
     @cython.cfunc
     def relate(self, sample: Any) -> None:
-        if self.related.shape[0]:
+        if self.leans():
             self.moved()
         self.unrelate()
         n: Index = sample.shape[1]
@@ -183,7 +183,7 @@ class CorrelatedKernels(RuledKernels):
 
     @cython.cfunc
     def searched(self) -> Rows:
-        if self.related.shape[0] == 0:
+        if not self.leans():
             return self.rows
         if self.sheared is None:
             self.sheared = self.shear_rows(self.rows)
@@ -224,7 +224,7 @@ class CorrelatedKernels(RuledKernels):
     @cython.cfunc
     def attach_tree(self, scan: Scan) -> None:
         scan.tree = None
-        if self.related.shape[0] == 0:
+        if not self.leans():
             RuledKernels.attach_tree(self, scan)
 
     @cython.cfunc
@@ -318,12 +318,16 @@ class CorrelatedKernels(RuledKernels):
             self.known_inverse[related[:, None], related] = _unit_lower_inverse(self.slopes)
         return self.known_inverse * lengths
 
+    @cython.cfunc
+    def leans(self) -> Flag:
+        return self.related.shape[0] > 0
+
     def marginal_widths(self) -> Any:
         return np.hypot.reduce(self.kernel_matrix(), axis=1)
 
     def lengths(self) -> dict[Any, float]:
         found = super().lengths()
-        widths = self.marginal_widths().tolist() if self.related.shape[0] else None
+        widths = self.marginal_widths().tolist() if self.leans() else None
         return {name: widths[self.columns[name]] for name in found} if widths else found
 
     @cython.cfunc
@@ -336,10 +340,10 @@ class CorrelatedKernels(RuledKernels):
         from scipy.special import ndtr, ndtri
 
         scan: Scan = self.aim()
-        if self.related.shape[0] == 0 or scan.size == 0:
+        if not self.leans() or scan.size == 0:
             return RuledKernels.cdf(self)
         columns = np.asarray(scan.columns)[: scan.size]
-        root, table = triangular_root(self.kernel_matrix()[columns]), scan.rows.array()
+        root, table = self.kernel_root(columns), scan.rows.array()
         table = np.repeat(table[:, table[0] > 0], max(2**16 // table.shape[1], 1), axis=1)
         limits = np.asarray(scan.point)[: scan.size, None] - table[columns + 2]
         weights, draws = table[0].copy(), np.zeros_like(limits)

@@ -119,6 +119,10 @@ class MatrixKernels(RowKernels):
         return np.array(self.matrix)
 
     @cython.cfunc
+    def leans(self) -> Flag:
+        return True
+
+    @cython.cfunc
     def cdf(self) -> float:
         raise NotImplementedError("with a bandwidth matrix there is no cdf")
 

@@ -16,8 +16,12 @@ from streamkde._core.estimates.scanned import ScannedRows
 from streamkde._core.estimates.sorts import (
     SPELLS_A_NUMBER,
     are_counts,
+    as_count,
+    as_reading,
     as_word,
     can_be_count,
+    is_often_absent,
+    lack_ones,
     refuse_number,
 )
 from streamkde._core.summaries.bag import Bag
@@ -115,10 +119,14 @@ class MixedRows(ScannedRows):
             count = value
         elif learning or known or isinstance(value, NUMBERS):
             count = reading(value, f"feature {name!r}")
-        if can_be_count(count) and (known or self.is_count(name, [count], self.count + 1)):
-            self.counts[name] = count
-            return True
-        return not learning
+        if known:
+            zeros: Flag = as_reading(self.bag.first_count(name)) == 0.0
+            counted: Flag = count == 0.0 if zeros else can_be_count(count)
+        else:
+            counted = (learning or count != 0.0) and self.is_count(name, [count], self.count + 1)
+        if counted:
+            self.counts[name] = as_count(count)
+        return counted or not learning
 
     @cython.cfunc
     def interpret(self, name: Any, value: Any, column: Index, learning: Flag) -> float:
@@ -194,7 +202,8 @@ class MixedRows(ScannedRows):
         for name in values:
             if self.is_text[self.columns[name]]:
                 values[name] = (values[name],)
-        return [values | (self.counts if x < 0.0 else self.bag.rows.get(int(x), {})), label]
+        counts = self.counts if x < 0.0 else self.bag.rows.get(int(x), {})
+        return [values | {name: as_reading(count) for name, count in counts.items()}, label]
 
     @cython.cfunc
     def take_names(self, other: LabelledSummary) -> None:
@@ -284,6 +293,21 @@ class MixedRows(ScannedRows):
         return are_counts(values, rows, self.likeness_to_text > 0.5, name in self.skipped)
 
     @cython.cfunc
+    def has_counts(self, name: Any, slots: list[Any], values: list[float]) -> Flag:
+        """Whether a feature with these values in these slots is a count.
+
+        Outside text, it must also be shaped like one in the classes that often lack it.
+        """
+        if not self.is_count(name, values, self.count):
+            return False
+        if len(values) < 16 or self.likeness_to_text > 0.5 or values[0] == 0.0:
+            return True
+        groups = self.rows.array()[1, np.array(slots, int)].astype(int)
+        shown = enumerate(np.bincount(groups).tolist())
+        lacking = np.array([is_often_absent(n, self.group_counts[group]) for group, n in shown])
+        return not lack_ones(np.array(values)[lacking[groups]].tolist())
+
+    @cython.cfunc
     def has_settings(self) -> Flag:
         return True
 
@@ -304,17 +328,21 @@ class MixedRows(ScannedRows):
                 kept.append(j)
                 continue
             table = self.rows.array()
-            slots = np.flatnonzero((table[0] > 0) & ~np.isnan(table[j + 2]))
+            slots = np.flatnonzero((table[0] > 0) & ~np.isnan(table[j + 2])).tolist()
             values = table[j + 2, slots].tolist()
-            if not self.is_count(self.names[j], values, self.count):
+            if not self.has_counts(self.names[j], slots, values):
                 kept.append(j)
                 continue
-            for slot, value in zip(slots.tolist(), values, strict=True):
-                self.bag.put(slot, {self.names[j]: value})
+            for slot, value in zip(slots, values, strict=True):
+                self.bag.put(slot, {self.names[j]: as_count(value)})
         if len(kept) < len(self.names):
             self.keep_columns(kept)
-        bag: Bag = self.bag
-        measured = [w for w in bag.postings if not self.is_count(w, bag.counts_of(w), self.count)]
+        measured = []
+        for word in self.bag.postings:
+            slots, values = self.bag.pairs_of(word)
+            zeros: Flag = as_reading(values[0]) == 0.0
+            if not self.has_counts(word, slots, [0.0] * len(values) if zeros else values):
+                measured.append(word)
         if measured := measured[: self.most_features - len(self.names)]:
             self.add_features(measured, None)
 
@@ -341,8 +369,8 @@ class MixedRows(ScannedRows):
             column: Index = self.columns[name]
             moments: Moments = self.moments[column]
             slot: Index
-            for place, value in self.bag.take_word(name).T.tolist():
-                slot = int(place)
+            for place, count in self.bag.take_word(name).T.tolist():
+                slot, value = int(place), as_reading(count)
                 self.rows.table[column + 2, slot] = value
                 moments.add(value, self.rows.table[0, slot])
         if moved:

@@ -19,9 +19,6 @@ from streamkde._core.summaries.scan import Scan
 
 def triangular_root(lines: Any) -> Any:
     """The lower triangle L with L L' = lines lines', found without squaring them."""
-    if np.count_nonzero(lines) == len(lines):
-        # Each line of an invertible H then has a column to itself.
-        return np.diag(np.abs(lines.sum(axis=1)))
     root = np.transpose(np.linalg.qr(lines.T, "r"))
     return root * np.where(np.diag(root) < 0, -1.0, 1.0)
 
@@ -72,6 +69,20 @@ class RowKernels(CondensedRows):
         """H, with a line for each feature."""
         self.prepare()
         return np.diag([self.unit_length(j) for j in range(len(self.names))])
+
+    @cython.cfunc
+    def leans(self) -> Flag:
+        return False
+
+    def kernel_root(self, columns: Any) -> Any:
+        """The triangular H of these features alone, in this order."""
+        self.prepare()
+        if self.leans():
+            return triangular_root(self.kernel_matrix()[columns])
+        root = np.zeros((len(columns), len(columns)))
+        for k, column in enumerate(columns):
+            root[k, k] = self.unit_length(column)
+        return root
 
     @cython.cfunc
     def sum_through(self, scan: Scan, matrix: Any, guarded: Flag) -> None:

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 import cython
-from cython.cimports.libc.math import fabs, floor
+from cython.cimports.libc.math import fabs, floor, sqrt
 
 from streamkde._core.base.c_types import Flag, Index
 from streamkde._core.base.inputs import NotANumberError
@@ -15,6 +15,9 @@ from streamkde._core.base.inputs import NotANumberError
 SPELLS_A_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*").fullmatch
 OFTEN_ABSENT = cython.declare(cython.double, 0.4)
 LARGEST_MEAN_COUNT = cython.declare(cython.double, 8.0)
+# A scaler turns each 1 of a one-hot code into 0, and only its presence is left to tell. Such a 0 is
+# counted as this, the next number after 1, so that it can be told again.
+PRESENT_ZERO = cython.declare(cython.double, 1.0 + 2.0**-52)
 
 
 @cython.cfunc
@@ -42,13 +45,31 @@ def can_be_count(value: float) -> Flag:
 
 
 @cython.cfunc
+def as_count(value: float) -> float:
+    return value if value else PRESENT_ZERO
+
+
+@cython.cfunc
+def as_reading(count: float) -> float:
+    return 0.0 if count == PRESENT_ZERO else count
+
+
+@cython.cfunc
+def is_often_absent(shown: Index, rows: Index) -> Flag:
+    return rows - shown >= OFTEN_ABSENT * rows
+
+
+@cython.cfunc
 def are_counts(values: list[float], rows: Index, like_text: Flag, skipped: Flag) -> Flag:
     """Whether a feature with these values among so many rows is 0 where it is absent.
 
     It is if they are all 1. So it is if it is often absent, and it is whole and small or the rows
     are `like_text`. One that has been `skipped`, as a rating in a table is, must be mostly 1.
+    Values that are all 0 count as 1 if they are often absent, and never skipped.
     """
     n: Index = len(values)
+    if n and values[0] == 0.0:
+        return not any(values) and is_often_absent(n, rows) and not skipped
     total: float = 0.0
     signed_total: float = 0.0
     ones: Index = 0
@@ -65,4 +86,16 @@ def are_counts(values: list[float], rows: Index, like_text: Flag, skipped: Flag)
         return 0 < n < rows
     small: Flag = whole and fabs(signed_total) == total and total <= LARGEST_MEAN_COUNT * n
     small &= 2 * ones > n or not skipped
-    return rows - n >= OFTEN_ABSENT * rows and (small or like_text)
+    return is_often_absent(n, rows) and (small or like_text)
+
+
+@cython.cfunc
+def lack_ones(values: list[float]) -> Flag:
+    """Whether whole values have too few ones for a count that is often 0.
+
+    Of such counts with a mean of m, at least 0.9 / m are 1. Of a scale from 1 up, at most 0.75 / m.
+    """
+    n: float = len(values)
+    expected: float = 0.9 * n * n / max(sum(map(abs, values)), 1.0)
+    ones: float = values.count(1.0) + values.count(-1.0)
+    return ones < expected - 3.0 * sqrt(expected * (1.0 - expected / (n or 1.0)))

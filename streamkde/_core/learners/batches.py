@@ -218,7 +218,7 @@ class RowLearner(Learner):
         missing: Index = count_unlabelled(places)
         if weights is not None:
             codes[weights == 0] = -1
-        new = []
+        new: list[Any] = []
         if not (batch.is_clean and batch.columns):
             missing += self._note_gaps(batch, codes, needs_values, new)
         elif count_unlabelled(places) < batch.size:

@@ -268,7 +268,8 @@ class Classifier(FeatureLearner):
     @property
     def classes(self) -> list[Any]:
         """The classes that have been seen, in sorted order."""
-        return [self._rows.labels[group] for group in np.asarray(self._rows.ranking)]
+        rows: RowSummary = self._rows
+        return [rows.labels[rows.ranking[rank]] for rank in range(len(rows.labels))]
 
     @overload
     def predict_proba_many(self, X: NDArray[Any]) -> Floats: ...

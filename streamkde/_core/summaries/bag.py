@@ -132,10 +132,16 @@ class Bag(Stateful):
         return found
 
     @cython.cfunc
-    def counts_of(self, word: Any) -> list[float]:
+    def first_count(self, word: Any) -> float:
+        return _pairs(self.postings[word])[1]
+
+    @cython.cfunc
+    def pairs_of(self, word: Any) -> tuple[list[float], list[float]]:
+        """Its slots and its counts."""
         posting = self.postings[word]
         pairs: Pointer = _pairs(posting)
-        return [pairs[2 * i + 1] for i in range(len(posting) >> 4)]
+        n: Index = len(posting) >> 4
+        return [pairs[2 * i] for i in range(n)], [pairs[2 * i + 1] for i in range(n)]
 
     @cython.cfunc
     def distances(self, counts: dict[Any, float], alike: Flag, out: Pointer, n: Index) -> None:
