@@ -24,6 +24,8 @@ BUDGET = cython.declare(cython.Py_ssize_t, 180_000)
 FEWEST_ROWS = cython.declare(cython.Py_ssize_t, 4096)
 # With more features, cells few enough to fit would be wider than a kernel, so rows are drawn.
 MOST_CELL_FEATURES = cython.declare(cython.Py_ssize_t, 4)
+# So are the lightest cells, if they hold at most this share of the weight.
+MOST_DRAWN = cython.declare(cython.double, 0.05)
 # How far, in its own widths, a kernel may lean across the grid before the grid follows it.
 MOST_LEAN = cython.declare(cython.double, 0.5)
 
@@ -281,8 +283,19 @@ class CondensedRows(ScannedRows):
                     chosen, finest = j, in_kernels
             if chosen < 0:
                 break
+            if 1.4 * finest * self.cells_a_bandwidth() > 1.0 and self.is_mostly_within(kept):
+                # The tails open new cells for ever, and must not widen the kernels for ever.
+                draw_rows(self.rows, kept, self.group_weights, self.count)
+                return
             self.cell_widths[chosen] *= 2.0
         self.room = self.rows.size * 3 // 2
+
+    @cython.cfunc
+    def is_mostly_within(self, rows: Index) -> Flag:
+        """Whether the weight beyond so many of the heaviest rows is little enough to draw from."""
+        light: Index = self.rows.size - rows
+        beyond: float = np.partition(self.rows.array()[0], light)[:light].sum()
+        return beyond <= MOST_DRAWN * self.total and self.widest_cell(0) == INFINITY
 
     @cython.cfunc
     def lengths_without_cells(self) -> Vector:

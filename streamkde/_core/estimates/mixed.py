@@ -31,6 +31,8 @@ from streamkde._core.summaries.moments import Moments
 
 TRUTHS = (bool, np.bool_)
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+# Up to so many names are noted as skipped even before they have had a value.
+MOST_UNSEEN = cython.declare(cython.Py_ssize_t, 1000)
 SORTING = {"likeness_to_text": "likeness_to_text", "rows_until_review": "until_review"}
 
 
@@ -151,7 +153,7 @@ class MixedRows(ScannedRows):
             code, is_word = reading(value, role), False
             if has_words and code == code:
                 raise NotANumberError(f"{role} has been text, and cannot be the number {value!r}")
-        if learning and code != code and self.knows(name):
+        if learning and code != code and (self.knows(name) or len(self.skipped) < MOST_UNSEEN):
             self.blanks.append(name)
         if learning and column >= 0 and code == code and self.is_text[column] != is_word:
             self.rename(column)
@@ -256,7 +258,7 @@ class MixedRows(ScannedRows):
     def rename(self, column: Index) -> None:
         ScannedRows.rename(self, column)
         self.is_text[column] = False
-        if self.skipped:
+        if len(self.skipped) >= MOST_UNSEEN:
             self.skipped = {name for name in self.skipped if self.knows(name)}
 
     @cython.cfunc
