@@ -25,7 +25,7 @@ FEWEST_ROWS = cython.declare(cython.Py_ssize_t, 4096)
 # With more features, cells few enough to fit would be wider than a kernel, so rows are drawn.
 MOST_CELL_FEATURES = cython.declare(cython.Py_ssize_t, 4)
 # So are the lightest cells, if they hold at most this share of the weight.
-MOST_DRAWN = cython.declare(cython.double, 0.05)
+MOST_DRAWN = cython.declare(cython.double, 0.01)
 # How far, in its own widths, a kernel may lean across the grid before the grid follows it.
 MOST_LEAN = cython.declare(cython.double, 0.5)
 
@@ -206,6 +206,17 @@ class CondensedRows(ScannedRows):
     def refresh(self, superseded: Flag) -> None:
         if not superseded:
             self.choose()
+
+    @cython.cfunc
+    def as_read(self, ascending: Any) -> Any:
+        """Spread values over their cells, or the rules would take the grid for fine detail."""
+        if not self.is_joined():
+            return ascending
+        offsets = np.arange(ascending.shape[1]) * 0.6180339887498949 % 1.0 - 0.5
+        # A value that repeats is the sensor's own.
+        apart = np.diff(ascending, axis=1, prepend=NAN, append=NAN) != 0
+        ascending += np.outer(self.cell_widths, offsets) * (apart[:, 1:] & apart[:, : len(offsets)])
+        return np.sort(ascending, axis=1)
 
     @cython.cfunc
     @cython.inline

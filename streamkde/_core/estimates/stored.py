@@ -212,7 +212,7 @@ class StoredRows(RowSummary):
                 held += 1
                 due -= stride * floor(due / stride) if due < -stride else -stride
         table = self.rows.array().take(np.asarray(picked)[:held], axis=1)
-        ascending: Matrix = np.sort(table[2:], axis=1)
+        ascending: Matrix = self.as_read(np.sort(table[2:], axis=1))
         points: Points = Points(ascending.shape[1], 1.0, 0.0)
         j: Index
         for j in range(min(len(self.names), ascending.shape[0])):
@@ -230,6 +230,11 @@ class StoredRows(RowSummary):
             self.profile[STEP, j] = points.resolution() if points.size > 1 else 0.0
             self.profile_more(j, points)
         self.relate(table[2:])
+
+    @cython.cfunc
+    def as_read(self, ascending: Any) -> Any:
+        """Values such as were read, for a sorted line of each feature's stored ones."""
+        return ascending
 
     @cython.cfunc
     def relate(self, sample: Any) -> None:
