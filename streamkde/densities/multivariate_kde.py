@@ -118,14 +118,15 @@ class MultivariateKDE(Multivariate, MultivariateContinuousDistribution):
         n, order = len(known), [rows.columns[name] for name in [*known, *rest]]
         root, point = rows.kernel_root(order), list(known.values())
         if self.kernel == "gaussian":
-            weights, centres = gaussian_neighbours(weights, [values[j] for j in order], point, root)
+            uneven = None if rows.total == rows.square == len(weights) else weights
+            weights, centres = gaussian_neighbours(uneven, [values[j] for j in order], point, root)
         elif self.form == "product" and not isinstance(rows, MatrixKernels):
             gaps = np.array(point)[:, None] - values[order[:n]]
             heights = rows.kernel.density(gaps / np.diag(root)[:n, None])
-            weights, centres = weights * heights.prod(axis=0), values[order[n:]]
+            weights, centres = heaviest(weights * heights.prod(axis=0), values[order[n:]])
         else:
             return slice_of(self, known, rest)
-        (weights, centres), matrix = heaviest(weights, centres), root[n:, n:]
+        matrix = root[n:, n:]
         if not len(weights):
             raise ValueError(f"the density is 0 at {known}, so nothing follows from it")
         if len(rest) == 1:

@@ -61,12 +61,23 @@ def test_a_sum_of_columns_with_blanks_in_all_and_a_column_seen_once(cls):
 
 
 @pytest.mark.parametrize(
-    "cls", [sk.MultivariateKDE, sk.MultivariateEpsilonBall, sk.MultivariateKNNDensity], ids=name_of
+    "blank",
+    [
+        sk.MultivariateKDE(),
+        sk.MultivariateEpsilonBall(),
+        sk.MultivariateKNNDensity(),
+        sk.MultivariateKDE(bandwidth=0.08),
+        sk.MultivariateKDE(bandwidth=[[0.08, 0], [0.01, 0.08]], features=["a", "b"]),
+        sk.MultivariateEpsilonBall(0.15),
+        sk.MultivariateKNNDensity(100),
+    ],
+    ids=name_of,
 )
-def test_a_curved_relation_is_kept(cls):
+def test_a_curved_relation_is_kept(blank):
     a, error = np.random.default_rng(0).uniform(-1, 1, (2, 3000))
     columns = {"a": a, "b": a * a + 0.1 * error}
-    whole, gappy = fitted(cls(), pd.DataFrame(columns)), fitted(cls(), blanked(columns, 0.3))
+    whole = fitted(blank.clone(), pd.DataFrame(columns))
+    gappy = fitted(blank.clone(), blanked(columns, 0.3))
     on, off = {"a": 0.0, "b": 0.0}, {"a": 0.0, "b": 0.6}
     assert gappy.pdf(on) == pytest.approx(whole.pdf(on), rel=0.2)
     assert gappy.pdf(off) < whole.pdf(off) + 0.01
@@ -119,3 +130,14 @@ def test_a_column_whose_squares_are_out_of_range_is_still_related(scale):
     frame = blanked(twins(noise=1.0), 0.3) * [scale, 1]
     low, high = interval(fitted(sk.MultivariateGaussian(), frame), a=scale)
     assert (low, high) == pytest.approx((-0.645, 2.645), abs=0.15)
+
+
+@pytest.mark.parametrize(
+    "model", [sk.KNNClassifier(), sk.BayesClassifier(sk.MultivariateKDE())], ids=name_of
+)
+def test_classes_that_differ_only_in_a_relation(model):
+    a, b = np.random.default_rng(0).uniform(-1, 1, (2, 1500))
+    y, frame = a * b > 0, pd.DataFrame({"a": a, "b": b})
+    model.learn_many(blanked(frame[:1000].copy(), 0.3, "ab"), y[:1000])
+    chances = model.predict_proba_many(frame[1000:]).to_numpy()
+    assert chances[np.arange(500), y[1000:].astype(int)].mean() > 0.8

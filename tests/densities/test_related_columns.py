@@ -205,3 +205,33 @@ def test_a_normal_densitys_blocks_equal_its_rows(unit, gap):
     for row in X:
         by_row.update(dict(enumerate(row)))
     assert in_blocks.log_pdf(X[10:]) == pytest.approx(by_row.log_pdf(X[10:]), abs=1e-7)
+
+
+@pytest.mark.parametrize(("features", "n", "error"), [(2, 100_000, 0.035), (4, 3_000_000, 0.11)])
+def test_joined_rows_are_no_worse_than_fewer(features, n, error):
+    """The first 25,000 rows, which are kept as they are, err by 0.05 and 0.14."""
+    rows = np.random.default_rng(0).normal(size=(n + 400, features))
+    density = sk.MultivariateKDE()
+    density.update_many(rows[400:])
+    truth = stats.norm.pdf(rows[:400]).prod(axis=1)
+    assert np.abs(density.pdf(rows[:400]) / truth - 1).mean() < error
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_a_conditional_of_many_rows_is_the_weighted_sum(kernel, offset, tmp_path):
+    rng = np.random.default_rng(0)
+    a, weights = rng.normal(size=5000), rng.uniform(0.5, 2, 5000)
+    b, places = offset + rng.normal(a, 0.5), offset + np.linspace(-0.5, 1.5, 41)
+    joint = sk.MultivariateKDE(kernel, 0.3)
+    joint.update_many({"a": a, "b": b}, weights)
+
+    def height(u):
+        return stats.norm.pdf(u) if kernel == "gaussian" else 0.75 * np.maximum(1 - u * u, 0)
+
+    weights = weights * height((a - 0.5) / 0.3)
+    expected = height((places[:, None] - b) / 0.3) @ weights / (0.3 * weights.sum())
+    sk.save(found := joint.given({"a": 0.5}), tmp_path / "model")
+    for each in (found, sk.load(tmp_path / "model")):
+        assert each.pdf(places) == pytest.approx(expected, rel=2e-3)
+        assert each.mean == pytest.approx(np.average(b, weights=weights), abs=1e-6)

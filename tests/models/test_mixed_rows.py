@@ -219,6 +219,58 @@ def test_a_rating_with_blank_cells_is_a_measurement(blank, tmp_path):
 
 
 @both
+@pytest.mark.parametrize("levels", [2, 5, 10])
+def test_a_small_whole_sensor_that_rows_omit_is_a_measurement(blank, levels):
+    """It is down mostly for one class, which a row that lacks it must not be given."""
+    rng = np.random.default_rng(0)
+    rows = [
+        (x | ({"gear": 1 + i % levels} if rng.random() < (0.3 if y == "x" else 0.7) else {}), y)
+        for i, (x, y) in enumerate(rng.permutation(blob_rows(1000, d=1, apart=0, classes="xy")))
+    ]
+    model = taught(blank.clone(), rows)
+    assert model.sparse_features == [] and model.quantile(1)["gear"] == levels
+    lacking = posteriors(model, blob_rows(200, d=1, apart=0))
+    assert lacking[:, 0].mean() == pytest.approx(0.5, abs=0.1)
+
+
+@both
+@pytest.mark.parametrize("means", [(0.9, 0.9), (0.1, 1.5), (0.02, 5)])
+def test_a_count_stays_one_however_its_classes_differ(blank, means):
+    counts = np.random.default_rng(0).poisson(np.resize(means, 1000)).tolist()
+    model = taught(blank.clone(), [({"n": n} if n else {}, i % 2) for i, n in enumerate(counts)])
+    assert model.sparse_features == (["n"] if counts.count(0) >= 400 else [])
+
+
+@both
+@pytest.mark.parametrize("scaler", [preprocessing.StandardScaler, preprocessing.MinMaxScaler])
+def test_a_scaled_one_hot_code_tells_by_its_presence(blank, scaler, tmp_path):
+    rows = [({"coat": x["coat"], "chip": str(x["chip"])}, y) for x, y in pets(300)]
+    model = taught(preprocessing.OneHotEncoder(drop_zeros=True) | scaler() | blank.clone(), rows)
+    assert progressive(model, rows[:100])[0] > 0.97
+    sk.save(model[-1], tmp_path / "model.skde")
+    merged = blank.clone()
+    merged.merge(loaded := sk.load(tmp_path / "model.skde"))
+    for each in (loaded, merged):
+        assert each.predict_one({"coat_tabby": 0.0, "chip_False": 0.0}) == "cat"
+        assert each.predict_one({"coat_gold": 0.0, "chip_False": 0.0}) == "dog"
+
+
+@both
+def test_zeros_are_readings_again_once_another_value_comes(blank):
+    model = taught(blank.clone(), [({"rain": 0.0} if i % 2 else {}, i % 3) for i in range(40)])
+    assert model.sparse_features == ["rain"]
+    model.learn_one({"rain": 2.0}, 0)
+    assert model.sparse_features == [] and model.quantile(0.9) == {"rain": 0.0}
+
+
+@both
+def test_zeros_among_blank_cells_are_readings(blank):
+    model = blank.clone()
+    model.learn_many({"a": np.arange(40.0), "rain": [np.nan] * 30 + [0.0] * 10}, np.arange(40) % 2)
+    assert model.sparse_features == []
+
+
+@both
 def test_words_stay_counts_beside_a_number_and_when_hashed(blank):
     rng, rows = np.random.default_rng(0), texts(500, 200)
     beside = feature_extraction.TFIDF(on="text") + compose.Select("share") | blank.clone()

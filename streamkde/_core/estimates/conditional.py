@@ -8,8 +8,8 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import fabs, floor, log
 
-from streamkde._core.base.c_types import Flag, Index, Input, IntVector, Matrix, Pointer, Vector
-from streamkde._core.base.vectors import add_up, decay_within_range, dot, least, start_of
+from streamkde._core.base.c_types import Flag, Index, Input, IntVector, Matrix, Pointer
+from streamkde._core.base.vectors import decay_within_range, dot, least, start_of
 from streamkde._core.estimates.single_width import SingleWidth
 from streamkde._core.summaries.bins import Bins, exact_bins
 from streamkde._core.summaries.regrid import grid_width
@@ -19,80 +19,82 @@ FAINTEST = cython.declare(cython.double, 1e-15)
 MOST_CELLS = cython.declare(cython.Py_ssize_t, 16384)
 
 
-def gaussian_neighbours(weights: Any, lines: list[Any], point: list[float], root: Any) -> Any:
-    """The weights of the rows near a point, and the centres of their kernels, given that point.
-
-    The first lines are of its features, and `root` is the triangular H in the lines' order.
-    """
-    held: Input = np.ascontiguousarray(weights)
-    matrix: Matrix = np.ascontiguousarray(root)
-    n: Index = held.shape[0]
-    known: Index = len(point)
-    scores: Matrix = np.zeros((known + 1, n))
-    costs: Pointer = cython.address(scores[known, 0])
-    line: Input
+@cython.cfunc
+def _scores(lines: list[Any], point: list[float], root: Matrix) -> Matrix:
+    """A line of standard scores for each of the point's features, and then half their squares."""
+    n: Index = len(lines[0])
+    scores: Matrix = np.empty((len(point) + 1, n))
+    costs: Pointer = cython.address(scores[len(point), 0])
     i: Index
     j: Index
     k: Index
-    for j in range(known):
-        line = np.ascontiguousarray(lines[j])
-        x: float = point[j]
+    x: float
+    for j, x in enumerate(point):
+        line: Input = np.ascontiguousarray(lines[j])
         values: Pointer = start_of(line, 0, n)
         own: Pointer = cython.address(scores[j, 0])
+        per_width: float = 1.0 / root[j, j]
+        for i in range(n):
+            own[i] = (x - values[i]) * per_width
         for k in range(j):
-            slope: float = matrix[j, k]
-            for i in range(n):
+            slope: float = root[j, k] * per_width
+            for i in range(n if slope else 0):
                 own[i] -= slope * scores[k, i]
-        per_width: float = 1.0 / matrix[j, j]
-        farthest: float = 1e150
         for i in range(n):
-            own[i] = min(farthest, max(-farthest, (own[i] + (x - values[i])) * per_width))
-        for i in range(n):
-            costs[i] += 0.5 * own[i] * own[i]
+            costs[i] = min(1e300, (costs[i] if j else 0.0) + 0.5 * own[i] * own[i])
+    return scores
+
+
+def gaussian_neighbours(weights: Any, lines: list[Any], point: list[float], root: Any) -> Any:
+    """As `heaviest`, the rows near a point, and the centres of their kernels given that point.
+
+    The first lines are of its features, and `root` is the triangular H in the lines' order.
+    Weights of None are all alike.
+    """
+    matrix: Matrix = np.ascontiguousarray(root)
+    n: Index = len(lines[0])
+    known: Index = len(point)
+    scores: Matrix = _scores(lines, point, matrix)
+    costs: Pointer = cython.address(scores[known, 0])
     nearest: float = least(costs, n)
     # No row past the limit can weigh enough beside the nearest one.
-    given: Pointer = start_of(held, 0, n)
-    limit: float = nearest + min(log(weights.max() / least(given, n) / FAINTEST), 600.0)
-    room: IntVector = np.empty(n + 1, np.intc)
+    unevenness: float = 1.0 if weights is None else weights.max() / weights.min()
+    limit: float = min(log(unevenness / FAINTEST), 600.0)
+    chosen = np.empty(n, np.intc)
+    room: IntVector = chosen
     slots = cython.cast(cython.p_int, cython.address(room[0]))
     kept: Index = 0
+    i: Index
     for i in range(n):
-        slots[kept] = i
-        kept += costs[i] <= limit
-    found = np.empty((1 + len(lines) - known, kept))
-    table: Matrix = found
-    shares: Pointer = cython.address(table[0, 0])
-    for i in range(kept):
-        shares[i] = costs[slots[i]] - nearest
-    decay_within_range(shares, kept, 1, 0.0)
-    for i in range(kept):
-        shares[i] *= given[slots[i]]
+        cost: float = costs[i] - nearest
+        slots[kept], costs[kept] = i, cost
+        kept += cost <= limit
+    decay_within_range(costs, kept, 1, 0.0)
+    centres = np.empty((len(lines) - known, kept))
+    table: Matrix = centres
+    j: Index
+    k: Index
     for j in range(known, len(lines)):
-        line = np.ascontiguousarray(lines[j])
-        own = cython.address(table[1 + j - known, 0])
-        values = start_of(line, 0, n)
+        line: Input = np.ascontiguousarray(lines[j])
+        values: Pointer = start_of(line, 0, n)
+        own: Pointer = cython.address(table[j - known, 0])
         for i in range(kept):
             own[i] = values[slots[i]]
         for k in range(known):
-            slope = matrix[j, k]
+            slope: float = matrix[j, k]
             for i in range(kept if slope else 0):
-                own[i] += slope * scores[k, slots[i]]
-    return found[0], found[1:]
+                own[i] += slope * min(max(scores[k, slots[i]], -1e150), 1e150)
+    shares = np.asarray(scores)[known, :kept]
+    if weights is None:
+        return shares, centres
+    return heaviest(shares * weights.take(chosen[:kept]), centres)
 
 
 def heaviest(weights: Any, centres: Any) -> Any:
-    """The rows that are not too faint to count, with a largest weight of 1, in place."""
-    line: Vector = weights
-    n: Index = line.shape[0]
-    shares: Pointer = cython.address(line[0])
-    largest: float = weights.max()
-    i: Index
-    for i in range(n if largest else 0):
-        shares[i] /= largest
-    if least(shares, n) > FAINTEST:
-        return weights, centres
-    near = np.flatnonzero(weights > FAINTEST)
-    return weights[near], centres.take(near, axis=1)
+    """The rows that are not too faint to count: their weights, up to 1, and their centres."""
+    largest = weights.max()
+    near = np.flatnonzero(weights > FAINTEST * largest)
+    return weights.take(near) / largest, centres.take(near, axis=1)
 
 
 def pour(estimate: SingleWidth, values: Input, weights: Input) -> Flag:
@@ -122,11 +124,13 @@ def pour(estimate: SingleWidth, values: Input, weights: Input) -> Flag:
     for i in range(size):
         own = cells + 3 * i
         own[1] = (first + i + (own[1] / own[0] if own[2] else 0.5)) * width
-    totals, means, counts = np.asarray(sums).T
-    bins: Bins = cython.cast(Bins, estimate.bins, typecheck=True)
-    bins.assign(exact_bins(means, totals, counts).cells(), width)
+    table = np.asarray(sums)
+    bins: Bins = exact_bins(table[:, 1], table[:, 0], table[:, 2])
+    bins.set_width(width)
+    bins.fuse(0.0)
+    estimate.store = estimate.bins = bins
     estimate.moments.add_weighted(xs, ws, n)
     estimate.count, estimate.newest, estimate.square = n, 1.0, dot(ws, ws, n)
-    estimate.total = estimate.gain_square = add_up(ws, n)
+    estimate.total = estimate.gain_square = estimate.moments.weight
     estimate.settle(False)
     return True

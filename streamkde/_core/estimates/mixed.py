@@ -16,12 +16,12 @@ from streamkde._core.estimates.scanned import ScannedRows
 from streamkde._core.estimates.sorts import (
     SPELLS_A_NUMBER,
     are_counts,
+    are_levels,
     as_count,
     as_reading,
     as_word,
     can_be_count,
     is_often_absent,
-    lack_ones,
     refuse_number,
 )
 from streamkde._core.summaries.bag import Bag
@@ -302,12 +302,12 @@ class MixedRows(ScannedRows):
         """
         if not self.is_count(name, values, self.count):
             return False
-        if len(values) < 16 or self.likeness_to_text > 0.5 or values[0] == 0.0:
+        if len(values) < 8 or self.likeness_to_text > 0.5 or max(values) <= 1.0:
             return True
         groups = self.rows.array()[1, np.array(slots, int)].astype(int)
         shown = enumerate(np.bincount(groups).tolist())
         lacking = np.array([is_often_absent(n, self.group_counts[group]) for group, n in shown])
-        return not lack_ones(np.array(values)[lacking[groups]].tolist())
+        return not are_levels(np.array(values)[lacking[groups]])
 
     @cython.cfunc
     def has_settings(self) -> Flag:

@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 import cython
+import numpy as np
 from cython.cimports.libc.math import fabs, floor, sqrt
 
 from streamkde._core.base.c_types import Flag, Index
@@ -90,12 +91,16 @@ def are_counts(values: list[float], rows: Index, like_text: Flag, skipped: Flag)
 
 
 @cython.cfunc
-def lack_ones(values: list[float]) -> Flag:
-    """Whether whole values have too few ones for a count that is often 0.
+def are_levels(values: Any) -> Flag:
+    """Whether an array of whole values is spread like a scale's levels, and not like counts.
 
-    Of such counts with a mean of m, at least 0.9 / m are 1. Of a scale from 1 up, at most 0.75 / m.
+    Counts that are often 0 trail away from 1: with a mean of m, their variance is at least
+    0.7 m (m - 1). That of a scale from 1 up is a third of m (m - 1), or less.
     """
-    n: float = len(values)
-    expected: float = 0.9 * n * n / max(sum(map(abs, values)), 1.0)
-    ones: float = values.count(1.0) + values.count(-1.0)
-    return ones < expected - 3.0 * sqrt(expected * (1.0 - expected / (n or 1.0)))
+    sizes = np.abs(values)
+    above_one: float = int(np.count_nonzero(sizes > 1))
+    if above_one < 8:
+        return False
+    mean: float = sizes.mean()
+    variance: float = sizes.var()
+    return 0.0 < variance < (0.6 - 1.0 / sqrt(above_one)) * mean * (mean - 1.0)

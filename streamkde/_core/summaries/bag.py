@@ -136,7 +136,7 @@ class Bag(Stateful):
         return _pairs(self.postings[word])[1]
 
     @cython.cfunc
-    def pairs_of(self, word: Any) -> tuple[list[float], list[float]]:
+    def pairs_of(self, word: Any) -> tuple[list[Any], list[float]]:
         """Its slots and its counts."""
         posting = self.postings[word]
         pairs: Pointer = _pairs(posting)
