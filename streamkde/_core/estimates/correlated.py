@@ -193,7 +193,7 @@ class CorrelatedKernels(RuledKernels):
     @cython.cfunc
     @cython.final
     def shear_rows(self, rows: Rows) -> Rows:
-        sheared: Rows = rows.copy()
+        sheared: Rows = rows.copy(range(2, rows.table.shape[0]))
         self.shear_slots(sheared, 0, rows.size)
         return sheared
 

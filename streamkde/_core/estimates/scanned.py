@@ -20,13 +20,16 @@ from streamkde._core.summaries.tree import Tree
 # Below this size, or with more features, a scan of every row beats a tree.
 FEWEST_FOR_TREE = cython.declare(cython.Py_ssize_t, 4096)
 MOST_TREE_FEATURES = cython.declare(cython.Py_ssize_t, 6)
+# Rare columns may be thousands, so each is copied only when a query needs it.
+UNCOPIED = cython.declare(cython.double, -2.0)
+UNFILLED = cython.declare(cython.double, -1.0)
 
 
 @cython.cclass
 class ScannedRows(StoredRows):
     scan: Scan
     filled: Rows | None
-    shown_by: Vector  # how many classes have each column of `filled`, or -1 until it is filled
+    shown_by: Vector  # how many classes have each column of `filled`, once it is filled
     tree: Tree | None
     full_scans: Index
 
@@ -81,9 +84,14 @@ class ScannedRows(StoredRows):
     def fill(self, column: Index) -> Rows:
         """A copy of the rows in which this column, at least, has no gaps."""
         if self.filled is None:
-            self.filled = self.lending().filled(self.rows, len(self.labels))
-            self.shown_by[:] = -1.0
+            lending: Lending = self.lending()
+            self.filled = lending.filled(self.rows, len(self.labels))
+            self.shown_by[:] = UNCOPIED
+            for line in lending.common:
+                self.shown_by[line - 2] = UNFILLED
         filled: Rows = self.filled
+        if self.shown_by[column] == UNCOPIED:
+            filled.copy_line(self.rows, column + 2)
         if self.shown_by[column] < 0.0:
             self.shown_by[column] = filled.fill(column + 2, len(self.labels))
         return filled

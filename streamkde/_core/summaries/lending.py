@@ -16,6 +16,8 @@ from streamkde._core.summaries.rows import Rows
 # Fewer whole rows than this, or than this share of the weight, cannot speak for the rest.
 FEWEST_WHOLE = cython.declare(cython.Py_ssize_t, 17)
 LEAST_SHARE = cython.declare(cython.double, 0.04)
+# Fewer blanks in a feature cost a classifier no accuracy, and the search would slow it fivefold.
+WORTH_BY_CLASS = cython.declare(cython.double, 0.0999)
 FEWEST_CANDIDATES = cython.declare(cython.Py_ssize_t, 32)
 FEWEST_LENDERS = cython.declare(cython.Py_ssize_t, 256)
 # A row with more blanks among the related features takes its lender's values as they are.
@@ -83,6 +85,7 @@ class Lending:
 
     spreads: Vector
     common: list[int]  # the table's lines that are not nearly all blank
+    blankest: float  # the largest share of blanks among those
     related: IntVector
     precision: Matrix  # the inverse of the related features' correlations
     system: Matrix  # the equations for one row's blanks
@@ -92,8 +95,10 @@ class Lending:
         self.spreads, self.common = spreads, []
         j: Index
         for j in range(len(moments)):
-            if cython.cast(Moments, moments[j]).weight >= LEAST_SHARE * total:
+            share: float = cython.cast(Moments, moments[j]).weight / total
+            if share >= LEAST_SHARE:
                 self.common.append(j + 2)
+                self.blankest = max(self.blankest, 1.0 - share)
         self.related = self.unknown = np.zeros(0, np.intc)
 
     @cython.cfunc
@@ -116,17 +121,20 @@ class Lending:
 
     @cython.cfunc
     def filled(self, rows: Rows, classes: Index) -> Rows:
-        """A copy in which each row has borrowed what it can from its own class."""
-        filled: Rows = rows.copy()
+        """A copy of the common lines, in which each row has borrowed what it can from its class."""
+        filled: Rows = rows.copy(self.common)
         if classes == 1:
             self.fill(filled, 0.0)
-            return filled
-        table = filled.array()
-        for group in np.flatnonzero(np.bincount(table[1].astype(int)) > FEWEST_WHOLE).tolist():
-            slots = np.flatnonzero(table[1] == group)
-            own = table.take(slots, axis=1)
-            self.fill(Rows(own, len(slots)), 0.0)
-            table[:, slots] = own
+        elif self.blankest >= WORTH_BY_CLASS:
+            table, lines = filled.array(), [0, 1, *self.common]
+            common = table[lines]
+            for group in np.flatnonzero(np.bincount(table[1].astype(int)) > FEWEST_WHOLE).tolist():
+                slots = np.flatnonzero(table[1] == group)
+                own = np.empty((len(table), len(slots)))
+                own[lines] = common.take(slots, axis=1)
+                self.fill(Rows(own, len(slots)), 0.0)
+                common[:, slots] = own[lines]
+            table[lines] = common
         return filled
 
     @cython.cfunc

@@ -7,6 +7,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.math import NAN
+from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import Index, IntVector, Matrix, Pointer, Vector
 from streamkde._core.base.state import Stateful
@@ -70,11 +71,17 @@ class Rows(Stateful):
             self.size, self.vacant = 0, []
 
     @cython.cfunc
-    def copy(self) -> Rows:
-        """To read until the next change, as it shares the list of empty slots."""
-        rows: Rows = Rows(np.array(self.table), self.size)
+    def copy(self, lines: Any) -> Rows:
+        """With the weights, the classes and these lines. It holds until the next change."""
+        rows: Rows = Rows(np.zeros((self.table.shape[0], self.table.shape[1])), self.size)
         rows.vacant = self.vacant
+        for line in [0, 1, *lines]:
+            rows.copy_line(self, line)
         return rows
+
+    @cython.cfunc
+    def copy_line(self, source: Rows, line: Index) -> None:
+        memcpy(self.line(line), source.line(line), 8 * min(self.size, source.size))
 
     @cython.cfunc
     def fill(self, line: Index, classes: Index) -> Index:
