@@ -129,7 +129,7 @@ def pour(estimate: SingleWidth, values: Input, weights: Input) -> Flag:
     bins.set_width(width)
     bins.fuse(0.0)
     estimate.store = estimate.bins = bins
-    estimate.moments.add_weighted(xs, ws, n)
+    estimate.moments.add_weighted(xs, ws, n, 1.0)
     estimate.count, estimate.newest, estimate.square = n, 1.0, dot(ws, ws, n)
     estimate.total = estimate.gain_square = estimate.moments.weight
     estimate.settle(False)
