@@ -163,6 +163,7 @@ def seasonal(name, n):
     xs = readings("normal", n) + np.sin(times * (2 * np.pi / DAY))
     grid, step = np.linspace(-7, 7, 256, retstep=True)
     in_a_slot = n / 96
+    width = 1.06 * in_a_slot**-0.2 / step
 
     def ours():
         cycle = sk.Seasonal()
@@ -174,7 +175,7 @@ def seasonal(name, n):
         cells = 256 * slots + ((xs - grid[0]) / step + 0.5).astype(np.intp)
         counts = np.bincount(cells, minlength=96 * 256).reshape(96, 256)[::4]
         heights = counts / (step * counts.sum(axis=1, keepdims=True))
-        return ndimage.gaussian_filter1d(heights, 1.06 * in_a_slot**-0.2 / step)
+        return ndimage.gaussian_filter1d(heights, width)
 
     def check(*answers):
         centres = np.sin(hours * (2 * np.pi / DAY))
@@ -182,7 +183,14 @@ def seasonal(name, n):
             checks.is_near_the_normal(grid - centres[:, None], answer, in_a_slot)
             checks.agree(np.sum(answer, axis=1) * step, np.ones(24), checks.BINNED_L1)
 
-    floor = floors.counting(xs, step)
+    def least():
+        """The bins of the readings are worked out beforehand, for free."""
+        slots = (times * (96 / DAY) + 0.5).astype(np.intp) % 96
+        counts = np.bincount(256 * slots + bins, minlength=96 * 256).reshape(96, 256)[::4]
+        return xs.dot(xs), times.dot(times), ndimage.gaussian_filter1d(1.0 * counts, width)
+
+    bins = ((xs - grid[0]) / step + 0.5).astype(np.intp)
+    floor = floors.floor("checked passes, a count by slot in known bins, and smoothing", least)
     return versus(name, ours, "NumPy counts, SciPy filter", by_counting, check=check, floor=floor)
 
 
