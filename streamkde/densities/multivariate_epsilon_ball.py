@@ -76,5 +76,8 @@ class MultivariateEpsilonBall(Multivariate, MultivariateContinuousDistribution):
         rows: Any = self._rows
         return float(rows.share_within(x))
 
+    def _margin(self, name: Any, low: float, high: float) -> float:
+        return 1.25 * self.current_scales[name]
+
     def _given(self, known: dict[Any, float], rest: list[Any]) -> Any:
         return slice_of(self, known, rest)

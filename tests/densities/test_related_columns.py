@@ -235,3 +235,21 @@ def test_a_conditional_of_many_rows_is_the_weighted_sum(kernel, offset, tmp_path
     for each in (found, sk.load(tmp_path / "model")):
         assert each.pdf(places) == pytest.approx(expected, rel=2e-3)
         assert each.mean == pytest.approx(np.average(b, weights=weights), abs=1e-6)
+
+
+@pytest.mark.parametrize("blank", [sk.MultivariateEpsilonBall(0.3), sk.MultivariateKNNDensity(20)])
+def test_a_wild_row_leaves_a_tabulated_conditional_as_it_was(blank):
+    a, error = np.random.default_rng(0).normal(size=(2, 500))
+    density = blank.clone()
+    density.update_many({"a": a, "b": a + 0.3 * error})
+    before = density.given({"a": 1.0}).quantile([0.25, 0.5, 0.75])
+    density.update({"a": 0.0, "b": 1e9})
+    assert density.given({"a": 1.0}).quantile([0.25, 0.5, 0.75]) == pytest.approx(before, abs=0.15)
+
+
+def test_a_conditional_covers_the_ball_however_narrow_the_readings():
+    automatic, wide = sk.MultivariateEpsilonBall(), sk.MultivariateEpsilonBall(2.0)
+    for density in (automatic, wide):
+        density.update_many({"a": np.linspace(-0.01, 0.01, 99), "b": np.full(99, 5.0)})
+    assert automatic.given({"a": 0.0}).mean == pytest.approx(5)
+    assert wide.given({"a": 0.0}).quantile([0.25, 0.75]) == pytest.approx([4, 6], abs=0.01)

@@ -128,8 +128,19 @@ class Multivariate(FeatureLearner):
         lows, highs = self.quantile(5e-4), self.quantile(1 - 5e-4)
         if lacking := [name for name in names if name not in lows]:
             raise ValueError(f"feature {lacking[0]!r} is not numeric")
-        margins = {n: 0.25 * (highs[n] - lows[n]) or 0.01 * abs(lows[n]) or 1.0 for n in names}
-        return [(lows[name] - margins[name], highs[name] + margins[name]) for name in names]
+        first, last = self.quantile(0.02), self.quantile(0.98)
+        extents = []
+        for name in names:
+            # A wild row must not leave all the others in one cell.
+            reach = 10 * (last[name] - first[name]) or INFINITY
+            low, high = max(lows[name], first[name] - reach), min(highs[name], last[name] + reach)
+            margin = self._margin(name, low, high)
+            extents.append((low - margin, high + margin))
+        return extents
+
+    def _margin(self, name: Any, low: float, high: float) -> float:
+        """How far the density is worth following past these values of a feature."""
+        return 0.25 * (high - low) or 0.01 * abs(low) or 1.0
 
     def _heights(self, names: list[Any], xs: Any, ys: Any) -> Any:
         mesh = {names[0]: np.repeat(xs, len(ys)), names[1]: np.tile(ys, len(xs))}
