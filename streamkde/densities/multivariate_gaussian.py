@@ -54,7 +54,7 @@ class CorrelatedNormals(Marginals):
         super().__init__(NormalEstimate(), {})
         self.most_features = 2000
         self.covariances = []
-        self.reset_work()
+        self.first = self.row  # empty, until `reshape` makes room
 
     def _reset_caches(self) -> None:
         super()._reset_caches()
@@ -163,7 +163,7 @@ class CorrelatedNormals(Marginals):
                 own: Pointer = cython.address(work[j, 0])
                 first: float = line[places[0]]
                 for i in range(members):
-                    own[i] = line[places[i]] - first
+                    own[i] = (line[i] if members == n else line[places[i]]) - first
                 centre: float = add_up(own, members) / members
                 for i in range(members):
                     own[i] -= centre

@@ -131,7 +131,7 @@ class MultivariateKDE(Multivariate, MultivariateContinuousDistribution):
             raise ValueError(f"the density is 0 at {known}, so nothing follows from it")
         if len(rest) == 1:
             found: Any = KDE(self.kernel, float(matrix[0, 0]), seed=self.seed)
-            if pour(found._estimate, np.ascontiguousarray(centres[0]), weights):
+            if pour(found._estimate, centres[0], weights):
                 return found
         else:
             widths = dict(zip(rest, np.diag(matrix).tolist(), strict=True))

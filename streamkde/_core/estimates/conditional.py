@@ -97,8 +97,9 @@ def heaviest(weights: Any, centres: Any) -> Any:
     return weights.take(near) / largest, centres.take(near, axis=1)
 
 
-def pour(estimate: SingleWidth, values: Input, weights: Input) -> Flag:
+def pour(estimate: SingleWidth, readings: Any, weights: Input) -> Flag:
     """Fill an empty estimate of a given width cell by cell, if the readings are many and close."""
+    values: Input = np.ascontiguousarray(readings)
     n: Index = values.shape[0]
     if n <= estimate.fine_cells:
         return False
@@ -106,26 +107,26 @@ def pour(estimate: SingleWidth, values: Input, weights: Input) -> Flag:
     ws: Pointer = start_of(weights, 0, n)
     width: float = grid_width(estimate.bandwidth / estimate.kernel.cells)
     first: float = floor(least(xs, n) / width)
-    last: float = floor(np.asarray(values).max() / width)
+    last: float = floor(readings.max() / width)
     if not (last - first < MOST_CELLS and fabs(first) < 1e15):
         return False
     size: Index = cython.cast(cython.Py_ssize_t, last - first) + 1
-    sums: Matrix = np.zeros((size, 3))  # of weights, of weighted places in the cell, and of rows
-    cells: Pointer = cython.address(sums[0, 0])
+    table = np.zeros((3, size))
+    sums: Matrix = table
+    means: Pointer = cython.address(sums[0, 0])  # at first, weighted sums of places in the cell
+    totals: Pointer = means + size
+    counts: Pointer = totals + size
     per_width: float = 1.0 / width
     i: Index
     for i in range(n):
         place: float = xs[i] * per_width - first
         cell: Index = min(max(cython.cast(cython.Py_ssize_t, place), 0), size - 1)
-        own: Pointer = cells + 3 * cell
-        own[0] += ws[i]
-        own[1] += ws[i] * (place - cell)
-        own[2] += 1.0
+        means[cell] += ws[i] * (place - cell)
+        totals[cell] += ws[i]
+        counts[cell] += 1.0
     for i in range(size):
-        own = cells + 3 * i
-        own[1] = (first + i + (own[1] / own[0] if own[2] else 0.5)) * width
-    table = np.asarray(sums)
-    bins: Bins = exact_bins(table[:, 1], table[:, 0], table[:, 2])
+        means[i] = (first + i + (means[i] / totals[i] if counts[i] else 0.5)) * width
+    bins: Bins = exact_bins(table[0], table[1], table[2])
     bins.set_width(width)
     bins.fuse(0.0)
     estimate.store = estimate.bins = bins

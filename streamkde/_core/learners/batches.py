@@ -66,7 +66,7 @@ class RowBatch:
         if self.is_clean and flat is not None:
             self.in_order = list(columns)
             self.flat, self.row_step, self.column_step = flat
-        if not learning:
+        if not (learning or columns.keys() <= summary.columns.keys()):
             columns = {name: columns[name] for name in columns if name in summary.columns}
         self.categories = {}
         for name in () if summary.categories is None else columns:
@@ -76,7 +76,7 @@ class RowBatch:
         if not self.is_clean:
             columns = numeric_columns(columns, self.categories)
             self.is_clean = type(columns) is CleanColumns and summary.categories is None
-        self.columns = dict(columns)
+        self.columns = {**columns}
         for name, values in self.categories.items():
             self.columns[name] = np.array(
                 [NAN if v is None else category_code(v) for v in values], float

@@ -178,12 +178,15 @@ class Multivariate(FeatureLearner):
         batch: RowBatch = RowBatch(rows, x, getattr(self, "features", None), False)
         if not batch.columns:
             self._require_known(batch.given)
-        answers = np.full(batch.size, -INFINITY)
-        out: Matrix = np.empty((1, batch.stride(rows)))
+        if rows.count == 0:
+            return np.full(batch.size, -INFINITY)
+        answers = np.empty(batch.size)
+        lines = np.empty((1, batch.stride(rows)))
+        out: Matrix = lines
         start: Index = 0
-        while start < batch.size and rows.count:
+        while start < batch.size:
             n: Index = batch.weigh(rows, start, False, out)
-            answers[start : start + n] = np.asarray(out)[0, :n]
+            answers[start : start + n] = lines[0, :n]
             start += n
         return answers
 

@@ -92,10 +92,11 @@ class Nearest:
         for i in range(before, found):
             cost: float = offered[slots[i] - start]
             work[i] = cost
-            # Insertion in order, with no branch to mispredict.
+            # Insertion in order, with no branch to mispredict and no step that waits for another.
+            below: float = 0.0
             for k in range(self.ranks):
                 held: float = self.least[k]
-                self.least[k], cost = min(held, cost), max(cost, held)
+                self.least[k], below = min(held, max(cost, below)), held
         scan.found = found
 
     @cython.cfunc

@@ -51,7 +51,9 @@ class RowSummary(LabelledSummary):
 
     def __init__(self) -> None:
         super().__init__()
-        RowSummary._reset_caches(self)
+        # With no feature and no class, there is nothing to make room for.
+        self.row = self.asked = self.evidence = self.terms = self.group_weights
+        self.last_names, self.last_columns = [], self.ranking
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -75,7 +77,8 @@ class RowSummary(LabelledSummary):
     @cython.cfunc
     def suit_classes(self) -> None:
         if self.evidence.shape[0] <= len(self.labels):
-            self.evidence, self.terms = np.zeros((2, 2 * len(self.labels)))
+            size: Index = 2 * len(self.labels) + 1
+            self.evidence, self.terms = np.zeros(size), np.zeros(size)
         self.answered = 0
 
     def export_window(self, handles: Any) -> State:

@@ -52,7 +52,7 @@ class Rows(Stateful):
         """Give a row a slot, with no weight yet."""
         slot: Index = self.vacant.pop() if self.vacant else self.size
         if slot == self.table.shape[1]:
-            self.table = widened(self.table, slot + slot // 4 + 10)
+            self.table = widened(self.table, slot + max(slot // 4, min(slot, 128)) + 10)
         self.size = max(self.size, slot + 1)
         self.table[0, slot] = 0.0
         self.table[1, slot] = group
