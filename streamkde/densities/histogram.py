@@ -92,6 +92,9 @@ class HistogramEstimate(SampledEstimate):
     origin: float
     smooth: float
     automatic: Flag
+    last_cell: Index  # that of the last quantile
+
+    _transient = "last_cell"
 
     def __init__(self, bin_width: Any, origin: Any, smooth: Any) -> None:
         self.automatic = bin_width is None
@@ -177,10 +180,13 @@ class HistogramEstimate(SampledEstimate):
 
     @cython.cfunc
     def build_view(self, bins: Bins) -> Bins:
-        view: Bins = Bins(0.0)
+        view: Bins = Bins(1.0)
         n: Index = bins.cells().shape[1]
         cells: Matrix = bins.table
-        table: Matrix = np.zeros((5, n + 10))
+        # No more bins than cells, nor than their range spans.
+        spanned: float = (cells[0, max(n - 1, 0)] - cells[0, 0]) / self.width + 3.0
+        room: Index = cython.cast(cython.Py_ssize_t, spanned) if spanned < n else n
+        table: Matrix = np.zeros((5, room + 10))
         size: Index = 0
         last: float = NAN
         width: float = self.width
@@ -193,7 +199,8 @@ class HistogramEstimate(SampledEstimate):
                 size, last, weight, count = size + 1, bin_number, 0.0, 0.0
             weight, count = weight + cells[2, i], count + cells[4, i]
             table[0, size - 1], table[2, size - 1], table[4, size - 1] = last, weight, count
-        view.assign(np.asarray(table)[:, :size], 1.0)
+        view.table, view.size = table, size
+        view.check_packing()
         return view
 
     @cython.cfunc
@@ -381,7 +388,7 @@ class HistogramEstimate(SampledEstimate):
     @cython.cfunc
     @cython.inline
     def invert(self, levels: Pointer, n: Index) -> Flag:
-        """The quantiles of plain bins. Rising levels are mostly in the last bin or the next."""
+        """The quantiles of plain bins. A level is often in the last one's bin, or the next."""
         bins: Bins | None = self.summed_bins(n)
         if bins is None:
             return False
@@ -392,10 +399,10 @@ class HistogramEstimate(SampledEstimate):
         origin: float = self.origin
         width: float = self.width
         total: float = self.total
-        cell: Index = -1
-        below: float = INFINITY
-        above: float = INFINITY
-        per_weight: float = 0.0
+        cell: Index = min(max(self.last_cell, 0), last)
+        below: float = running[cell]
+        above: float = running[cell + 1]
+        per_weight: float = 1.0 / weights[cell]
         i: Index
         for i in range(n):
             target: float = levels[i] * (1.0 - 1e-13) * total if levels[i] < 1.0 else INFINITY
@@ -405,6 +412,7 @@ class HistogramEstimate(SampledEstimate):
                 below, above, per_weight = running[cell], running[cell + 1], 1.0 / weights[cell]
             inside: float = min(max((levels[i] * total - below) * per_weight, 0.0), 1.0)
             levels[i] = origin + width * (numbers[cell] + (inside if levels[i] < 1.0 else 1.0))
+        self.last_cell = cell
         return True
 
     @cython.cfunc

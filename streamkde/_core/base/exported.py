@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import cython
 import numpy as np
 
 # The keys of exported state are the saved format. They never follow a renaming in the code.
@@ -17,7 +18,8 @@ def require(condition: Any, what: str) -> None:
         raise ValueError(f"{what} cannot be right")
 
 
-def export_fields(owner: Any, fields: Mapping[str, str]) -> State:
+@cython.ccall
+def export_fields(owner: Any, fields: dict[str, str]) -> State:
     """`fields` maps each key of the state to the attribute that holds it."""
     return {key: getattr(owner, name) for key, name in fields.items()}
 

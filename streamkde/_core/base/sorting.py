@@ -85,7 +85,8 @@ def count_distinct(ascending: Pointer, n: Index) -> Index:
         steps[lane] = 0.0
     for i in range(0, n - 16, 16):
         for lane in range(16):
-            steps[lane] += 1.0 if ascending[i + lane] != ascending[i + lane + 1] else 0.0
+            # 1 for any rise, by arithmetic that vectorises where a comparison does not.
+            steps[lane] += min(1.0, (ascending[i + lane + 1] - ascending[i + lane]) * 1e200 * 1e200)
     for i in range((n - 1) & ~15, n - 1):
         steps[0] += ascending[i] != ascending[i + 1]
     return 1 + cython.cast(cython.Py_ssize_t, add_up(steps, 16))

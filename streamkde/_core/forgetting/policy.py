@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,8 +19,7 @@ def _spelled(seconds: float) -> str:
     return np.format_float_positional(seconds) + "s" if seconds else ""
 
 
-@dataclass(frozen=True)
-class Forgetting:
+class Forgetting(NamedTuple):
     """A window and a half-life, each as a count or in seconds; 0 where there is none."""
 
     window_rows: int = 0

@@ -224,7 +224,7 @@ class Univariate(Learner):
         end.add_many(start_of(values, n - last, last), last)
         # What the start could add to the squares about the mean, over what the end has.
         ratio: float = 4.0 * (squares + n * end.mean * end.mean) / end.squares_in(1.0)
-        kept: float = (54.0 + log2(max(ratio, n))) * memory.half_life + last
+        kept: float = (54.0 + log2(max(ratio, 1.0))) * memory.half_life + last
         if not (kept < n and squares > 1e-200):
             return values
         skipped: Index = n - cython.cast(cython.Py_ssize_t, kept)

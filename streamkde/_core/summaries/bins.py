@@ -18,6 +18,7 @@ from streamkde._core.base.exported import (
 from streamkde._core.base.vectors import (
     Scratch,
     add_up,
+    all_within,
     count_below,
     count_each_below,
     scrambled,
@@ -110,9 +111,10 @@ class Bins(Sample):
                 cells[OFFSET, i] += cells[ANCHOR, i] - mean
                 cells[ANCHOR, i] = mean
         state = {"values": cells[ANCHOR]}
+        is_merged: Flag = self.width > 0.0 or not all_within(self.row(TIED), self.size, 0.0, 0.0)
         line: Index
         for line in range(OFFSET, COUNT + 1):
-            if line in (WEIGHT, COUNT) or np.count_nonzero(cells[line]):
+            if line in (WEIGHT, COUNT) or (is_merged and cells[line].any()):
                 state[COLUMNS[line]] = cells[line]
         if self.zones is not None:
             state["zones"] = self.zones.export() | {"plain": self.plain_low}
@@ -207,7 +209,7 @@ class Bins(Sample):
             return
         if self.waiting == self.queue.shape[1]:
             if self.waiting < 64 + self.size // 16:
-                self.queue = widened(self.queue, 2 * self.waiting + 8)
+                self.queue = widened(self.queue.base, 2 * self.waiting + 8)
             else:
                 self.flush()
                 self.add(x, weight)
@@ -299,15 +301,22 @@ class Bins(Sample):
             return
         if self.size + n > self.table.shape[1]:
             self.table = widened(
-                self.table, self.size + n + min(self.size // 2, 64 + self.size // 32)
+                self.table.base, self.size + n + min(self.size // 2, 64 + self.size // 32)
             )
-        if n == 1:
-            self.open_cells(cython.address(self.queue[0, 0]), 1)
+        k: Index
+        if n <= 32:
+            # For so few, NumPy's call would cost more than sorting by insertion.
+            few = cython.declare(cython.double[32])
+            for k in range(n):
+                place: Index = k
+                while place and few[place - 1] > self.queue[0, k]:
+                    few[place], place = few[place - 1], place - 1
+                few[place] = self.queue[0, k]
+            self.open_cells(few, n)
         else:
             ascending: Vector = np.sort(np.asarray(self.queue)[0, :n])
             self.open_cells(cython.address(ascending[0]), ascending.shape[0])
         self.waiting = 0
-        k: Index
         for k in range(n):
             i: Index = self.find(self.queue[0, k])
             self.emptied -= self.table[COUNT, i] == 0.0
@@ -421,7 +430,7 @@ class Bins(Sample):
         self.flush()
         if self.emptied:
             self.fuse(0.0)
-        return np.asarray(self.table)[:, : self.size]
+        return self.table.base[:, : self.size]
 
     @cython.cfunc
     def assign(self, cells: Any, width: float) -> None:

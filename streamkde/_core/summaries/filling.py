@@ -143,7 +143,7 @@ def _tally(
 @cython.cfunc
 def dense_cells(bins: Bins, xs: Pointer, n: Index) -> DenseCells | None:
     """A table for these readings and their like, unless it would not pay."""
-    if bins.width == 0.0 or n < 32 + bins.size // 16 or bins.distinct() == 0:
+    if bins.width == 0.0 or n < 32 + bins.size // 8 or bins.distinct() == 0:
         return None
     width: float = _slot_width(bins)
     per_width: float = 1.0 / width
@@ -271,6 +271,7 @@ class DenseCells:
         bins: Bins = self.bins
         stride: Index = bins.distinct() + self.opened + 10
         table: Matrix = np.empty((5, stride))
+        numbers: IntVector = np.empty(self.slots.shape[0] + 1, np.intc)
         size: Index = bins.cells().shape[1]
         held: Matrix = bins.table
         old: Pointer = cython.address(held[4, size - 1]) + (1 - size - 4 * held.shape[1])
@@ -278,6 +279,8 @@ class DenseCells:
         new: Pointer = cython.address(table[0, 0])
         slots: Index = self.slots.shape[0]
         latest: Pointer = cython.address(self.slots[0, 0])
+        repeats: Pointer = cython.address(self.repeats[0])
+        powers = cython.cast(cython.p_int, cython.address(self.doublings[0]))
         first: float = self.first
         width: float = self.width
         one: Bits = 1
@@ -285,10 +288,16 @@ class DenseCells:
         j: Index = 0
         i: Index
         row: Index
-        for i in range(slots + 1):
-            tally: Bits = _bits(latest[2 * i + 1]) if i < slots else one
-            if tally == 0:
-                continue
+        # The slots in use are listed first, since a branch would often guess wrong.
+        used = cython.cast(cython.p_int, cython.address(numbers[0]))
+        n: Index = 0
+        for i in range(slots):
+            used[n] = i
+            n += _bits(latest[2 * i + 1]) != 0
+        used[n] = slots
+        k: Index
+        for k in range(n + 1):
+            i = used[k]
             edge: float = (first + i) * width if i < slots else INFINITY
             while j < size and old[j] < edge and kept < stride:
                 for row in range(5):
@@ -297,16 +306,16 @@ class DenseCells:
             if i == slots or kept == stride:
                 break
             anchor: float = latest[2 * i]
-            length: float = width * (1 << self.doublings[i])
+            tally: Bits = _bits(latest[2 * i + 1])
+            length: float = width * (1 << powers[i])
             count: float = cython.cast(cython.Py_ssize_t, tally >> COUNT_SHIFT)
             weight: float = count
-            tied: float = self.repeats[i]
+            tied: float = repeats[i]
             places: float = cython.cast(cython.Py_ssize_t, tally & ((one << COUNT_SHIFT) - one))
             moment: float = places * 2.0**-26 * length - (anchor - edge) * count
             shared: Flag = j < size and old[j] < edge + length
-            if tied >= count - (not shared):
-                # One value repeated: keep it exactly.
-                moment = 0.0
+            # One value repeated is kept exactly.
+            moment *= cython.cast(cython.Py_ssize_t, tied < count - 1 + shared)
             if shared:
                 moment += (old[j] - anchor + old[before + j]) * old[2 * before + j]
                 weight += old[2 * before + j]

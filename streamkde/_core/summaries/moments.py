@@ -42,10 +42,11 @@ def _sum_about(xs: Pointer, weights: Pointer, n: Index, centre: float, out: Poin
     # A sum for each of 32 lanes, because the compiler may not reorder additions.
     firsts = cython.declare(cython.double[32])
     seconds = cython.declare(cython.double[32])
+    totals = cython.declare(cython.double[32])
     lane: Index
     i: Index
     for lane in range(32):
-        firsts[lane] = seconds[lane] = 0.0
+        firsts[lane] = seconds[lane] = totals[lane] = 0.0
     quick: Index = 0 if weights else n & ~127
     for i in range(0, quick, 128):
         for lane in range(32):
@@ -62,6 +63,7 @@ def _sum_about(xs: Pointer, weights: Pointer, n: Index, centre: float, out: Poin
                 a = xs[i + lane] - centre
                 b = xs[i + 32 + lane] - centre
                 c, d = a * weights[i + lane], b * weights[i + 32 + lane]
+                totals[lane] += weights[i + lane] + weights[i + 32 + lane]
                 firsts[lane] += c + d
                 seconds[lane] += a * c + b * d
     first: float = add_up(firsts, 32)
@@ -71,7 +73,8 @@ def _sum_about(xs: Pointer, weights: Pointer, n: Index, centre: float, out: Poin
         weighted: float = weights[i] * deviation if weights else deviation
         first += weighted
         second += weighted * deviation
-    out[0], out[1], out[2] = add_up(weights, n) if weights else n, first, second
+    out[0] = add_up(totals, 32) + add_up(weights + quick, n - quick) if weights else n
+    out[1], out[2] = first, second
 
 
 @cython.final

@@ -8,7 +8,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, ceil, fabs
 
-from streamkde._core.base.c_types import Flag, Index, Pointer, Vector
+from streamkde._core.base.c_types import Flag, Index, IntVector, Pointer, Vector
 from streamkde._core.base.sorting import count_distinct, merged, sorted_copy, tally_repeats
 from streamkde._core.base.vectors import Scratch, add_up, all_within, count_below, count_each_below
 from streamkde._core.maths.points import Points
@@ -32,8 +32,13 @@ class Ranking(Sample):
     counts: Vector
     running: Vector  # the weight before each value, and then the total
     moments: Any
+    # After many searches: the places below each of some even steps, where a search then starts.
+    searches: Index
+    guide: IntVector
+    guide_start: float
+    steps_a_unit: float  # 0 while there is no guide
 
-    _transient = "moments"
+    _transient = "moments searches guide guide_start steps_a_unit"
 
     @cython.cfunc
     def as_bins(self) -> Bins:
@@ -71,7 +76,30 @@ class Ranking(Sample):
     @cython.cfunc
     @cython.inline
     def below(self, x: float) -> Index:
+        step: float = (x - self.guide_start) * self.steps_a_unit
+        if self.steps_a_unit and 0.0 <= step < self.guide.shape[0] - 1:
+            at: Index = cython.cast(cython.Py_ssize_t, step)
+            start: Index = self.guide[at]
+            return start + count_below(self.first() + start, self.guide[at + 1] - start, x)
+        self.searches += 1
+        if self.searches == 64 + self.size() // 64:
+            self.make_guide()
         return count_below(self.first(), self.size(), x)
+
+    @cython.cfunc
+    def make_guide(self) -> None:
+        n: Index = self.size()
+        start: float = self.values[n // 64]
+        steps_a_unit: float = n // 2 / (self.values[n - 1 - n // 64] - start)
+        if not (0.0 < steps_a_unit < INFINITY and n < 2**31):
+            return
+        guide: IntVector = np.full(n // 2 + 1, n, np.intc)
+        at: Index = 0
+        i: Index
+        for i in range(n):
+            while at <= min((self.values[i] - start) * steps_a_unit, n // 2):
+                guide[at], at = i, at + 1
+        self.guide, self.guide_start, self.steps_a_unit = guide, start, steps_a_unit
 
     @cython.cfunc
     def distinct(self) -> Index:

@@ -60,7 +60,7 @@ def coarsen(bins: Bins, cells: Index, widest: float, pins: Any) -> None:
         ):
             break
         width /= 2.0
-    _count_repeats(bins, table)
+    _count_repeats(bins)
     if len(pins):
         _assign_pinned(bins, table, Zones([-INFINITY], [width]), pins)
     else:
@@ -69,10 +69,14 @@ def coarsen(bins: Bins, cells: Index, widest: float, pins: Any) -> None:
 
 
 @cython.cfunc
-def _count_repeats(bins: Bins, table: Any) -> None:
+def _count_repeats(bins: Bins) -> None:
     """Before values lose their own cells."""
-    if bins.width == 0.0:
-        np.subtract(table[2], table[2] / table[4], table[3])
+    weights: Pointer = bins.row(2)
+    tied: Pointer = bins.row(3)
+    counts: Pointer = bins.row(4)
+    i: Index
+    for i in range(0 if bins.width else bins.size):
+        tied[i] = weights[i] - weights[i] / counts[i]
 
 
 @cython.cfunc
@@ -102,7 +106,7 @@ def rezone(bins: Bins, places: Any, widths: Any, pins: Any, cells: Index, unit: 
     old: Zones = bins.zoning()
     zones: Zones = _zones_for(places, widths, old.unpinned(), cells)
     table = bins.cells()
-    _count_repeats(bins, table)
+    _count_repeats(bins)
     if bins.width:
         if len(pins):
             table = _with_repeats_apart(table, np.setdiff1d(pins, old.pins()))
