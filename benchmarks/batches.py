@@ -135,7 +135,9 @@ def sorted_buffer(name, kind, n, target, cls):
         "np.sort, searchsorted",
         lambda: peer(np.sort(xs)),
         target=target,
-        floor=floors.sorting(xs, queries),
+        floor=floors.sorting(
+            xs, *([queries - width, queries + width] if cls is sk.EpsilonBall else [queries])
+        ),
     )
 
 

@@ -36,8 +36,10 @@ def counting(xs, width):
     return Floor("a checked pass and a count in known bins", set_up)
 
 
-def sorting(xs, queries):
-    return floor("the sort and one search a query", lambda: np.sort(xs).searchsorted(queries))
+def sorting(xs, *ends):
+    return checked_then(
+        "the sort, with its searches", xs, lambda: [*map(np.sort(xs).searchsorted, ends)]
+    )
 
 
 def searching(ascending, *ends):

@@ -202,11 +202,12 @@ def _floor(peer, method, given):
         return floors.checked_then(function.__name__, given, lambda: function(given))
     if method == "quantile" and isinstance(peer, Ordered):
         return floors.checked_then("a look-up", given, lambda: peer.quantile(given))
-    if isinstance(peer, Bins | Smoothed):
-        bins = getattr(peer, "bins", peer)
+    if isinstance(peer, Smoothed):
+        return floors.checked_then("smoothing the counts", given, peer.heights)
+    if isinstance(peer, Bins):
         if method == "quantile":
-            return floors.searching(bins.below, given)
-        return floors.checked_then("a look-up", given, lambda: bins.pdf(given))
+            return floors.searching(peer.below, given)
+        return floors.checked_then("a look-up", given, lambda: peer.pdf(given))
     if isinstance(peer, Balls):
         return floors.searching(peer.ordered.ascending, given - peer.radius, given + peer.radius)
     return floors.searching(peer.ascending, given)
