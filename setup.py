@@ -34,6 +34,10 @@ class IncrementalBuild(build_ext):
         if self.inplace:
             # An editable install would use a temporary folder, and the next build start afresh.
             self.build_lib = f"build/lib.{self.plat_name}-{sys.implementation.cache_tag}"
+            # What is left of a module that is gone, or no longer compiled, would still be imported.
+            for built in Path("streamkde").rglob("*.so"):
+                if ".".join([*built.parent.parts, built.name.partition(".")[0]]) not in sources:
+                    built.unlink()
         super().run()
 
 
