@@ -352,6 +352,8 @@ class LocalWidths:
         stride: float = 1.0
         while (table := self.march(stride, period)) is None:
             stride *= 2.0
+            if stride > 2.0**100:
+                raise OverflowError("no stride gets across the readings")
         places, slopes = _smoothed(table)
         for _ in range(2 if period else 0):
             # The nodes do not repeat with the period, so the widths are tilted to meet at the seam.
