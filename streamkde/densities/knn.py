@@ -100,7 +100,7 @@ class NeighbourEstimate(EmpiricalEstimate):
         if not self.quantised:
             # Ties have shrunk the ball below the resolution: a sensor's step is the least it spans.
             tied: Flag = radius == 0.0 or (
-                held > 1.5 * self.unit() and self.is_one_value(x, radius)
+                held > 1.5 * self.unit() and self.is_one_value(x, radius, reach)
             )
             return (held / self.step if tied else self.needed() / (2.0 * radius)) / self.total
         # On a lattice each value stands for a step's width, or the density would be a comb.
@@ -123,24 +123,50 @@ class NeighbourEstimate(EmpiricalEstimate):
             xs[i] = half_share / radii[i] if radii[i] >= 0.5 * self.step else self.pdf(xs[i])
 
     @cython.cfunc
-    def is_one_value(self, x: float, radius: float) -> Flag:
-        return self.store.nearest(x) == radius
+    def is_one_value(self, x: float, radius: float, reach: float) -> Flag:
+        """Whether the ball holds nothing but a value at one of its ends."""
+        left: float = self.store.weight_between(x - reach, x)
+        right: float = self.store.weight_between(x, just_above(x + reach))
+        return self.store.nearest(x) == radius and min(left, right) == 0.0
 
     @cython.ccall
     def coverage(self, x: float) -> float:
         # The radius is noisier than a count: its logarithm wanders from place to place.
         return 0.5 * self.needed() / self.unit() / self.pdf(x)
 
+    @cython.cfunc
+    def runs(self) -> tuple[Any, Any]:
+        """The values, and where a run of k readings from each ends: past the last, if none fits."""
+        points: Points = self.store.points(self.unit())
+        running = np.cumsum(np.append(0.0, points.weights()))
+        needed: float = min(self.needed() * (1.0 - 1e-12), running[points.size])
+        ends = np.searchsorted(running[1:], running[: points.size] + needed)
+        return points.values(), np.maximum(ends, np.arange(points.size))
+
     @cython.ccall
     def landmarks(self) -> Any:
-        # The radius is least midway along k neighbours, and greatest midway along one more.
-        points: Points = self.store.points(self.unit())
-        values, weights = points.values(), points.weights()
-        running = np.cumsum(weights)
-        last = np.searchsorted(running, running - weights + self.needed() * (1.0 - 1e-12))
-        ends = np.maximum([last, last + 1], np.arange(points.size))
-        middles = values / 2 + values[np.minimum(ends, points.size - 1)] / 2
-        return np.unique(middles[ends < points.size])
+        """Where the ball has a value at each end, so that one leaves or enters it."""
+        values, ends = self.runs()
+        fits = ends < len(values)
+        leaving = values[fits] / 2 + values[ends[fits]] / 2
+        starts = np.searchsorted(ends, np.arange(len(values))) - 1
+        places = np.union1d(leaving, (values[starts] / 2 + values / 2)[starts >= 0])
+        if not self.quantised:
+            return places
+        # The density jumps there, but is level around a value that fills the ball by itself.
+        low, high = places[: len(places) - 1], places[1:]
+        alone = values[ends == np.arange(len(values))]
+        inset = np.where(np.isin(low, alone) | np.isin(high, alone), 0.0, 1e-6 * (high - low))
+        return np.unique(np.concatenate([places, low + inset, high - inset]))
+
+    @cython.cfunc
+    def modes(self) -> list[float]:
+        if self.quantised or self.needed() > 1.5 * self.unit():
+            return EmpiricalEstimate.modes(self)
+        # One neighbour makes a pole at each reading, which the density just there does not show.
+        values, ends = self.runs()
+        least = np.diff(ends, append=len(values)) > 0
+        return list(np.unique(values[least] / 2 + values[ends[least]] / 2).tolist())
 
 
 @cython.annotation_typing(False)
