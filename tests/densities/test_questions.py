@@ -202,3 +202,48 @@ def test_counts_of_one_law_are_close_however_each_is_smoothed(sizes, seed):
     other.update_many(rng.poisson(6, sizes[1]))
     # Between the two laws it is 0.476.
     assert sk.distance(a, b) < 0.2 and sk.distance(a, other) == pytest.approx(0.476, abs=0.1)
+
+
+@pytest.mark.parametrize("cls", [sk.KDE, sk.Histogram, sk.EpsilonBall, sk.KNNDensity])
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_peaks_do_not_depend_on_the_units(cls, unit):
+    xs = np.append(normal(0, n=500), normal(9, n=500, seed=1))
+    assert fitted(cls(), xs * unit).peaks() == pytest.approx([0, 9 * unit], abs=unit)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_circle_can_have_any_size(unit):
+    xs, places = normal(n=500), np.array([0.01, 1.5, 3.99])
+    small, plain = fitted(sk.KDE(period=4 * unit), xs * unit), fitted(sk.KDE(period=4), xs)
+    assert small.pdf(places * unit) * unit == pytest.approx(plain.pdf(places), rel=1e-6)
+
+
+@pytest.mark.parametrize("k", [None, 2, 5])
+@pytest.mark.parametrize("most_repeats", [1, 4])
+def test_neighbours_have_a_mode_at_every_maximum_of_a_fine_grid(k, most_repeats):
+    repeats = np.random.default_rng(0).integers(most_repeats, size=100) + 1
+    density = fitted(sk.KNNDensity(k), np.repeat(normal(n=100), repeats))
+    grid = np.linspace(-4, 4, 100_001)
+    heights, modes = density.pdf(grid), np.array(density.modes())
+    starts = np.flatnonzero(np.diff(heights, prepend=0))
+    rises = np.diff(heights[starts]) > 0
+    for i in np.flatnonzero(rises[:-1] & ~rises[1:]) + 1:
+        assert ((grid[starts[i] - 1] <= modes) & (modes <= grid[starts[i + 1]])).any()
+    assert density.pdf(density.mode) >= heights.max()
+
+
+def test_close_neighbours_are_no_tie():
+    xs = [0, 0.25, 2, 4, 6]
+    assert fitted(sk.KNNDensity(1), xs).modes() == xs
+    assert fitted(sk.KNNDensity(2), xs).pdf(0.125) == pytest.approx(2 / (2 * 5 * 0.125))
+
+
+@pytest.mark.parametrize("heading", [0.3, 20.1, 339.9])
+def test_a_point_mass_on_a_circle_is_its_mode(heading):
+    xs = np.where(np.arange(3000) % 3, normal(0, 40, 3000), heading)
+    assert fitted(sk.KDE(period=360), xs).mode == heading
+
+
+def test_a_level_top_across_the_seam_is_one_mode():
+    density = fitted(sk.KDE("rectangular", 10, period=360), [2.0])
+    assert density.modes() == pytest.approx([2], abs=1)

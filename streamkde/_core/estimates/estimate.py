@@ -269,7 +269,8 @@ class Estimate(Summary):
     def local_maxima(self, places: Any, tolerance: float) -> list[float]:
         """The middle of each run of ascending places that stands above both its sides.
 
-        A rise or fall counts once it passes `tolerance`, as a share of the height.
+        A rise or fall counts once it passes `tolerance`, as a share of the height. On a circle
+        the places may start anywhere, and go round once.
         """
         xs: Vector = np.ascontiguousarray(places, np.float64)
         heights: Vector = self.heights(xs)
@@ -285,7 +286,8 @@ class Estimate(Summary):
                 rising, level, first, last = True, height, i, i
             elif height < level * (1.0 - tolerance):
                 if rising:
-                    found.append(0.5 * xs[first] + 0.5 * xs[last])
+                    turn: float = self.period() if xs[last] < xs[first] else 0.0
+                    found.append(0.5 * xs[first] + 0.5 * (xs[last] + turn))
                 rising, level = False, height
             elif rising:
                 last = i

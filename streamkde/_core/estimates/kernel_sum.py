@@ -432,9 +432,7 @@ class KernelSum(SampledEstimate):
         if self.circular:
             # One turn, from the lowest point, so that no hump is cut in two.
             places = places if len(places) else np.zeros(1)
-            places = np.sort(
-                np.where(places < min(places, key=self.height), places + self.high, places)
-            )
+            places = np.roll(places, -np.argmin(self.heights(places)))
         found = self.local_maxima(places, 1e-12 if self.exact else 1e-7)
         if not self.kernel.has_edge:
             found = [self.climb(x, self.width_at(x) / GRID_STEPS) for x in found]
@@ -442,9 +440,6 @@ class KernelSum(SampledEstimate):
             found = [self.fold(x) for x in found]
             found = [0.0 if self.high - x < 1e-3 * self.width_at(x) else x for x in found]
         return sorted(found)
-
-    def height(self, x: float) -> float:
-        return self.log_pdf(x)
 
     @cython.cfunc
     def climb(self, x: float, step: float) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from river.proba.base import Distribution
 
 from streamkde._core.base.random_numbers import RandomNumbers
+from streamkde._core.estimates.single_width import SingleWidth
 from streamkde._core.learners.description import is_a, offers, public_class
 
 KINDS = ("hellinger", "ks", "l1", "wasserstein")
@@ -63,6 +64,10 @@ def distance(a: Distribution, b: Distribution, kind: str = "hellinger") -> float
     return float(min(np.sqrt(0.5 * np.square(np.sqrt(p) - np.sqrt(q)).sum()), 1.0))
 
 
+def _is_kde(density: Any) -> bool:
+    return isinstance(density._estimate, SingleWidth)
+
+
 def _places(a: Any, b: Any) -> Any:
     """Ascending, close together wherever either has mass, and on both sides of every step."""
     if a._estimate.period() != b._estimate.period():
@@ -74,7 +79,7 @@ def _places(a: Any, b: Any) -> Any:
     marks = [found[:: len(found) // MOST_LANDMARKS + 1] for found in marks]
     # A kernel estimate's many landmarks are close enough already, but for its far tails.
     quantiles = [
-        one.quantile(TAILS if hasattr(one, "point_masses") and len(found) > 500 else LEVELS)
+        one.quantile(TAILS if _is_kde(one) and len(found) > 500 else LEVELS)
         for one, found in zip(smooth, marks, strict=True)
     ]
     ends = [0.0, a._estimate.period()] if a._estimate.period() else []
@@ -114,7 +119,7 @@ def _rounded_values(a: Any, b: Any) -> Any:
 
     That difference says nothing of the readings, so each value's whole interval is compared.
     """
-    if not all(hasattr(one, "point_masses") for one in (a, b)):
+    if not (_is_kde(a) and _is_kde(b)):
         return None
     kept = [set(one._chosen().steps().tolist()) for one in (a, b)]
     if kept[0] == kept[1]:

@@ -32,9 +32,9 @@ def find_peaks(density: Any, estimate: Any, modes: Any) -> list[float]:
     def measured(xs: Any) -> Any:
         """Each height, and its standard error."""
         found = estimate.heights(xs)
-        return np.column_stack(
-            [found, np.sqrt(found / [estimate.coverage(x) for x in xs.tolist()])]
-        )
+        # Two roots, since the quotient is in the square of the units, and could overflow.
+        errors = np.sqrt(found) / np.sqrt([estimate.coverage(x) for x in xs.tolist()])
+        return np.column_stack([found, errors])
 
     threshold = _threshold(len(modes))
     peaks = modes[_prominent(measured(modes), measured(places[lowest]), threshold)]

@@ -357,7 +357,7 @@ class LocalWidths:
         places, slopes = _smoothed(table)
         for _ in range(2 if period else 0):
             # The nodes do not repeat with the period, so the widths are tilted to meet at the seam.
-            first, last = np.interp([0.0, period], places, slopes)
+            first, last = np.interp([0.0, 1.0], places / period, slopes)
             slopes = slopes * np.power(first / last, np.clip(places / period - 0.5, -1.0, 1.0))
         return places, slopes
 
