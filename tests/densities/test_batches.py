@@ -126,3 +126,13 @@ def test_a_window_slides_on_after_a_batch_that_filled_it(blank):
     fed(model, xs[300:].tolist())
     assert (model.n_samples, model.n_missing) == (50, 1)
     assert (model.mean, model.var) == pytest.approx((xs[-50:].mean(), xs[-50:].var(ddof=1)))
+
+
+def test_a_long_batch_is_sorted_where_no_thread_can_start(monkeypatch):
+    def refuse(self):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr("threading.Thread.start", refuse)
+    xs, ecdf = np.random.default_rng(0).normal(size=N), sk.ECDF()
+    ecdf.update_many(xs)
+    assert (ecdf.quantile((np.arange(N) + 0.5) / N) == np.sort(xs)).all()

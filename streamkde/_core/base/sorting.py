@@ -8,7 +8,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.libc.string import memcpy
 
 from streamkde._core.base.c_types import Bits, Index, Matrix, Pointer, Vector
@@ -40,7 +40,12 @@ def sorted_copy(xs: Pointer, n: Index) -> Vector:
         out[lower] = out[n - 1 - i + lower] = x
         lower += x < median
     helper = threading.Thread(target=array[lower:].sort)
-    helper.start()
+    try:
+        helper.start()
+    except RuntimeError:
+        # The system has no thread to spare, or the interpreter is shutting down.
+        array.sort()
+        return copy
     array[:lower].sort()
     helper.join()
     return copy
@@ -86,7 +91,8 @@ def count_distinct(ascending: Pointer, n: Index) -> Index:
     for i in range(0, n - 16, 16):
         for lane in range(16):
             # 1 for any rise, by arithmetic that vectorises where a comparison does not.
-            steps[lane] += min(1.0, (ascending[i + lane + 1] - ascending[i + lane]) * 1e200 * 1e200)
+            rise: float = fabs(ascending[i + lane + 1] - ascending[i + lane])
+            steps[lane] += min(1.0, rise * 1e200 * 1e200)
     for i in range((n - 1) & ~15, n - 1):
         steps[0] += ascending[i] != ascending[i + 1]
     return 1 + cython.cast(cython.Py_ssize_t, add_up(steps, 16))
