@@ -174,7 +174,7 @@ class HistogramEstimate(SampledEstimate):
             else:
                 bins.add(exact, 1.0)
             i += 1
-        filled = np.flatnonzero(tally)
+        filled = tally.nonzero()[0]
         found = tally[filled].astype(np.float64)
         bins.absorb(exact_bins(filled + first, found, found), 1.0)
 
@@ -434,9 +434,8 @@ class HistogramEstimate(SampledEstimate):
     def sf(self, x: float) -> float:
         bin_number: float = self.viewed(self.offset(x))
         inside: float = min(max((x - self.origin) / self.width - bin_number, 0.0), 1.0)
-        if (
-            below := self.weight_below(self.sample(), bin_number, inside) / self.total
-        ) < 0.5 or self.smooth > 1.0:
+        below: float = self.weight_below(self.sample(), bin_number, inside) / self.total
+        if below < 0.5 or self.smooth > 1.0:
             return max(1.0 - below, 0.0) if below < 1.0 - 1e-13 else 0.0
         above: float = self.sample().weight_between(just_above(bin_number), INFINITY)
         return (above + self.window_sum(self.sample(), bin_number, 1.0 - inside, 0.0)) / self.total

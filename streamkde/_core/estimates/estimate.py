@@ -199,6 +199,10 @@ class Estimate(Summary):
         raise NotImplementedError
 
     @cython.cfunc
+    def recount(self) -> None:
+        """After an exception within a batch, make the totals those of what was added."""
+
+    @cython.cfunc
     def takes_gains(self) -> Flag:
         """Whether it has `count_faded` and `add_gained`."""
         return False

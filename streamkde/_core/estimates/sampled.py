@@ -24,6 +24,7 @@ from streamkde._core.summaries.filling import DenseCells, dense_cells
 from streamkde._core.summaries.moments import Moments, export_moments, restore_moments
 from streamkde._core.summaries.regrid import coarsen, grid_width, split, thin
 from streamkde._core.summaries.sample import Sample
+from streamkde._core.summaries.sorted_buffer import SortedBuffer
 
 # At 40 bytes a cell, this keeps a summary under 1 MB.
 MOST_CELLS = cython.declare(cython.Py_ssize_t, 20480)
@@ -51,7 +52,7 @@ class SampledEstimate(Estimate):
     regrid_at: Index
     look_at: Index
     heaviest_share: float
-    view: Bins | None
+    view: Bins | None  # call it through a local name, or another thread could free it meanwhile
     view_width: float  # 0 where queries read the store
     dense: DenseCells | None  # only during a batch
 
@@ -126,8 +127,9 @@ class SampledEstimate(Estimate):
         self.moments.add(x, w * g)
         x = self.stored(x)
         self.store.add(x, w * g)
-        if self.view is not None:
-            self.view.add(self.viewed(x), w * g)
+        view: Bins | None = self.view
+        if view is not None:
+            view.add(self.viewed(x), w * g)
         if self.is_crowded():
             self.hurry()
 
@@ -178,6 +180,23 @@ class SampledEstimate(Estimate):
             Estimate.learn_many(self, xs + done, n - done)
         finally:
             self.pour()
+
+    @cython.cfunc
+    def recount(self) -> None:
+        """Bins and moments change together, but the buffer's list can be stopped at any point."""
+        if self.bins is None:
+            buffer: SortedBuffer = cython.cast(SortedBuffer, self.store, typecheck=True)
+            buffer.salvage().sum_into(self.moments)
+        more: Index = self.moments.count - self.count
+        if more:
+            weight: float = self.moments.weight - self.total
+            self.count += more
+            self.total = self.gain_square = self.moments.weight
+            self.square = max(
+                self.square + weight * weight / more, self.total**2 / max(self.count, 1)
+            )
+        if not self.count:
+            self.clear()
 
     @cython.cfunc
     def learn_by_stretches(self, xs: Pointer, n: Index) -> Index:
@@ -250,8 +269,9 @@ class SampledEstimate(Estimate):
     def remove(self, x: float, w: float, g: float) -> None:
         self.store.remove(self.stored(x), w * g)
         self.stale |= self.moments.remove(x, w * g)
-        if self.view is not None:
-            self.view.remove(self.viewed(self.stored(x)), w * g)
+        view: Bins | None = self.view
+        if view is not None:
+            view.remove(self.viewed(self.stored(x)), w * g)
 
     @cython.cfunc
     def rescale(self, factor: float) -> None:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, overload
 import cython
 import numpy as np
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.libc.math import INFINITY, NAN, ceil, exp2, fabs, log2
+from cython.cimports.libc.math import INFINITY, NAN, fabs
 
-from streamkde._core.base.c_types import Flag, Index, Input, Pointer, Vector
+from streamkde._core.base.c_types import Flag, Index, Pointer, Vector
 from streamkde._core.base.hints import (
     Count,
     Floats,
@@ -30,17 +30,15 @@ from streamkde._core.base.inputs import (
     weight_array,
 )
 from streamkde._core.base.random_numbers import RandomNumbers
-from streamkde._core.base.vectors import add_up, all_within, dot, start_of
+from streamkde._core.base.vectors import all_within
 from streamkde._core.estimates.estimate import Estimate
-from streamkde._core.forgetting.ledger import Ledger
-from streamkde._core.forgetting.memory import Memory
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import offers
 from streamkde._core.learners.learner import Learner
 from streamkde._core.learners.peaks import find_peaks
+from streamkde._core.learners.readings import learn_readings
 from streamkde._core.learners.region import highest_region
 from streamkde._core.summaries.base import Summary
-from streamkde._core.summaries.moments import Moments
 
 ndarray = np.ndarray
 DOUBLE = np.dtype(np.float64)
@@ -171,91 +169,15 @@ class Univariate(Learner):
         """Learn a sequence of readings, with the same result as one `update` for each.
 
         `w` and `t` are one value for all, or one for each. If any value is refused, none is
-        learned.
+        learned. If it is interrupted, as by Ctrl-C, the first so many are.
         """
         estimate: Estimate = self._estimate
-        memory: Memory = self._memory
         values, squares = measured_readings(xs, "a reading")
         weights = weight_array(w, len(values))
-        times = self._times(t, ~np.isnan(values)) if memory.timed else None
+        times = self._times(t, ~np.isnan(values)) if self._memory.timed else None
         if estimate.restricted:
             values = self._accepted(values.copy())
-        if weights is not None or times is not None:
-            self._record_each(values, weights, times)
-            return
-        if not squares < INFINITY:
-            memory.n_missing += len(values)
-            values = values[~np.isnan(values)]
-            memory.n_missing -= len(values)
-        if (
-            memory.ledger is None
-            and memory.half_life
-            and not memory.timed
-            and estimate.takes_gains()
-        ):
-            self._record_fading(self._skip_faded(values, squares))
-            return
-        if self._is_whole_window(len(values)):
-            values = values[len(values) - memory.most :]
-            memory.replace_window(estimate, cython.cast(Ledger, memory.ledger), values)
-        elif memory.forgets or memory.recent is not None:
-            self._record_each(self._skip_outlived(values), None, None)
-            return
-        batch: Input = values
-        if batch.shape[0]:
-            estimate.learn_many(start_of(batch, 0, batch.shape[0]), batch.shape[0])
-
-    @cython.cfunc
-    def _is_whole_window(self, n: Index) -> Flag:
-        """Whether so many readings leave no trace of those before them."""
-        if not 0 < self._memory.most <= n or self._memory.half_life:
-            return False
-        return self._estimate.schedule is None and self._estimate.is_order_free()
-
-    @cython.cfunc
-    def _skip_faded(self, values: Any, squares: float) -> Any:
-        """Pass over the start of a long batch, as far as it weighs less than the end's rounding."""
-        memory: Memory = self._memory
-        n: Index = len(values)
-        if not (n > 64.0 * memory.half_life + 64.0 and squares < INFINITY):
-            return values
-        last: Index = cython.cast(cython.Py_ssize_t, min(max(memory.half_life, 2.0), 256.0))
-        end: Moments = Moments()
-        end.add_many(start_of(values, n - last, last), last)
-        # What the start could add to the squares about the mean, over what the end has.
-        ratio: float = 4.0 * (squares + n * end.mean * end.mean) / end.squares_in(1.0)
-        kept: float = (54.0 + log2(max(ratio, 1.0))) * memory.half_life + last
-        if not (kept < n and squares > 1e-200):
-            return values
-        skipped: Index = n - cython.cast(cython.Py_ssize_t, kept)
-        memory.tick(self._estimate, skipped)
-        self._estimate.count_faded(skipped)
-        return values[skipped:]
-
-    @cython.cfunc
-    def _record_fading(self, values: Input) -> None:
-        """Under a half-life of so many readings, the gains of a block rise by known ratios."""
-        memory: Memory = self._memory
-        estimate: Estimate = self._estimate
-        n: Index = values.shape[0]
-        # Few half-lives to a block, so that no reading in it is lost in another's rounding.
-        block: Index = cython.cast(cython.Py_ssize_t, max(min(4.0 * memory.half_life, 512, n), 1))
-        ratios = cython.declare(cython.double[512])
-        i: Index
-        for i in range(block):
-            ratios[i] = exp2((i + 1 - block) / memory.half_life)
-        total: float = 0.0
-        squares: float = 0.0
-        start: Index
-        for start in range(0, n, block):
-            size: Index = min(block, n - start)
-            memory.tick(estimate, size)
-            gain: float = memory.gain
-            own: Pointer = ratios + (block - size)
-            if start == 0 or size < block:
-                total, squares = add_up(own, size), dot(own, own, size)
-            estimate.tally_gained(size, gain * total, gain * gain * squares, gain)
-            estimate.add_gained(start_of(values, start, size), own, size, gain)
+        learn_readings(self, estimate, values, squares, weights, times)
 
     @cython.cfunc
     def _accepted(self, array: Any) -> Any:
@@ -265,42 +187,6 @@ class Univariate(Learner):
             if values[i] == values[i]:
                 values[i] = self._estimate.accept(values[i], "a reading")
         return array
-
-    @cython.cfunc
-    def _skip_outlived(self, values: Any) -> Any:
-        """Learn the start of a batch much longer than the window, and return only its end."""
-        estimate: Estimate = self._estimate
-        window: Index = self._memory.most
-        if not window or self._memory.half_life or not estimate.is_order_free():
-            return values
-        if estimate.schedule is None or len(values) // 6 < window:
-            return values
-        self._record_each(values[: 2 * window], None, None)
-        values = values[2 * window :]
-        if estimate.total != window:
-            return values
-        # Whole turns of the schedule, so that the last refresh falls where it would have.
-        interval: float = estimate.schedule.interval
-        turn: Index = max(cython.cast(cython.Py_ssize_t, ceil(window * interval)), 1)
-        return values[(len(values) - window - 2 * turn) // turn * turn :]
-
-    @cython.cfunc
-    def _record_each(self, array: Any, weight_values: Any, time_values: Any) -> None:
-        values: Input = array
-        weights: Input = array if weight_values is None else weight_values
-        times: Input = array if time_values is None else time_values
-        ledger: Ledger | None = self._memory.ledger
-        if ledger is not None:
-            ledger.reserve(min(ledger.size + values.shape[0], ledger.most))
-        i: Index
-        for i in range(values.shape[0]):
-            self._record(
-                values[i],
-                1.0 if weight_values is None else weights[i],
-                NAN if time_values is None else times[i],
-            )
-            if i & 4095 == 0:
-                PyErr_CheckSignals()
 
     @cython.cfunc
     @cython.inline

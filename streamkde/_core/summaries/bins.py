@@ -74,6 +74,8 @@ class Bins(Sample):
     Such grids nest, so cells coarsen and merge exactly. A reading that opens a new cell waits
     until a query or a crowd of others makes moving the table worthwhile, and an emptied cell
     stays in place until many have.
+
+    Adding runs no Python code, such as `np.sort`, in which Ctrl-C could stop it halfway.
     """
 
     table: Matrix
@@ -314,7 +316,9 @@ class Bins(Sample):
                 few[place] = self.queue[0, k]
             self.open_cells(few, n)
         else:
-            ascending: Vector = np.sort(np.asarray(self.queue)[0, :n])
+            waiting = self.queue.base[0, :n].copy()
+            waiting.sort()
+            ascending: Vector = waiting
             self.open_cells(cython.address(ascending[0]), ascending.shape[0])
         self.waiting = 0
         for k in range(n):
@@ -495,7 +499,7 @@ class Bins(Sample):
 
     @cython.cfunc
     def heaviest(self) -> float:
-        """The most weight in a cell that is no repeat, and the most that is and is not pinned."""
+        """The greatest untied weight of any cell, plus the greatest tied one outside the pins."""
         self.flush()
         weights: Pointer = self.row(WEIGHT)
         tied: Pointer = self.row(TIED)

@@ -13,6 +13,7 @@ from streamkde._core.base.sorting import count_distinct, merged, sorted_copy, ta
 from streamkde._core.base.vectors import Scratch, add_up, all_within, count_below, count_each_below
 from streamkde._core.maths.points import Points
 from streamkde._core.summaries.bins import Bins, exact_bins
+from streamkde._core.summaries.moments import Moments
 from streamkde._core.summaries.sample import Sample
 
 NOTHING = cython.declare(Vector, np.zeros(0))
@@ -128,6 +129,15 @@ class Ranking(Sample):
         return self.running[stop] - self.running[start]
 
     @cython.cfunc
+    def sum_into(self, moments: Moments) -> None:
+        moments.reset()
+        if self.size() and self.plain:
+            moments.add_many(self.first(), self.size())
+        elif self.size():
+            moments.add_weighted(self.first(), cython.address(self.weights[0]), self.size(), 1.0)
+            moments.count = int(np.sum(self.counts))
+
+    @cython.cfunc
     def running_moments(self) -> Any:
         """Of the places before each, about the middle one and from it: no outlier spoils others."""
         if self.moments is None:
@@ -210,7 +220,7 @@ class Ranking(Sample):
                 xs[i] = self.weighted_radius(xs[i], weight)
             return
         values: Pointer = self.first()
-        k: Index = cython.cast(cython.Py_ssize_t, max(ceil(min(weight, self.size())), 1.0))
+        k: Index = cython.cast(cython.Py_ssize_t, min(self.size(), max(1.0, ceil(weight))))
         firsts = cython.declare(cython.Py_ssize_t[64])
         while n > 0:
             block: Index = min(n, 64)
@@ -291,7 +301,7 @@ class Ranking(Sample):
 @cython.exceptval(check=False)
 def _place_of(weight: float, last: Index) -> Index:
     """Among weights of 1: the weight's ceiling less 1."""
-    return cython.cast(cython.Py_ssize_t, min(max(weight, 0.5) * (1.0 - 2.0**-53), last))
+    return cython.cast(cython.Py_ssize_t, min(max(0.5, weight) * (1.0 - 2.0**-53), last))
 
 
 @cython.cfunc

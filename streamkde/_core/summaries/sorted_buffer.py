@@ -96,7 +96,7 @@ class SortedBuffer(Sample):
     index: Matrix
     size: Index  # of the list, which is told so only before its own methods run
     whole: Flag  # each atom weighs as much as it counts
-    flat: Ranking | None
+    flat: Ranking | None  # call it through a local name, or another thread could free it meanwhile
 
     _transient = "atoms blocks index size whole"
 
@@ -138,7 +138,7 @@ class SortedBuffer(Sample):
             missed: float = self.index[1, b] - _weight(block, 0, len(block))
             require(abs(missed) <= 1e-9 * heaviest, "a block's weight")
         if self.flat is not None:
-            require(self.flat.as_bins().cells()[0].tolist() == values, "the flat copy")
+            require(self.flatten().as_bins().cells()[0].tolist() == values, "the flat copy")
 
     @cython.cfunc
     def wipe(self) -> None:
@@ -167,6 +167,14 @@ class SortedBuffer(Sample):
         return self.flat
 
     @cython.cfunc
+    def salvage(self) -> Ranking:
+        """Keep just the flat form, after an exception that may have cut the list's work short."""
+        self.size = sum(map(len, self.blocks))
+        flat: Ranking = self.flatten()
+        self.replace(flat)
+        return flat
+
+    @cython.cfunc
     def build_list(self) -> None:
         if self.atoms is not None:
             return
@@ -179,9 +187,9 @@ class SortedBuffer(Sample):
             count: Index = cython.cast(cython.Py_ssize_t, cells[4, i])
             ascending.append(_atom(cells[0, i], cells[2, i], count))
         atoms.update(ascending)
-        self.atoms, self.blocks, self.size = atoms, atoms._lists, len(ascending)
         self.whole = bool((np.asarray(cells)[2] == np.asarray(cells)[4]).all())
-        self.index = np.zeros((2, len(self.blocks) + 4))
+        self.index = np.zeros((2, len(atoms._lists) + 4))
+        self.atoms, self.blocks, self.size = atoms, atoms._lists, len(ascending)
         self.reindex(0, len(self.blocks))
 
     @cython.cfunc
@@ -323,8 +331,9 @@ class SortedBuffer(Sample):
 
     @cython.cfunc
     def nearest(self, x: float) -> float:
-        if self.flat is not None:
-            return self.flat.nearest(x)
+        flat: Ranking | None = self.flat
+        if flat is not None:
+            return flat.nearest(x)
         b: Index = self.block_of(x)
         block: list[Atom] = self.blocks[b]
         i: Index = _place(block, x)
@@ -334,8 +343,9 @@ class SortedBuffer(Sample):
 
     @cython.cfunc
     def weight_between(self, low: float, high: float) -> float:
-        if self.flat is not None:
-            return self.flat.weight_between(low, high)
+        flat: Ranking | None = self.flat
+        if flat is not None:
+            return flat.weight_between(low, high)
         first: Index = self.block_of(low)
         last: Index = self.block_of(high)
         head: list[Atom] = self.blocks[first]
@@ -351,8 +361,9 @@ class SortedBuffer(Sample):
 
     @cython.cfunc
     def gather(self, low: float, high: float, x: float, scale: float, into: Scratch) -> Index:
-        if self.flat is not None:
-            return self.flat.gather(low, high, x, scale, into)
+        flat: Ranking | None = self.flat
+        if flat is not None:
+            return flat.gather(low, high, x, scale, into)
         first: Index = self.block_of(low)
         last: Index = self.block_of(high)
         into.reserve((last - first + 1) * (2 * BLOCK_LENGTH + 1))
@@ -372,8 +383,9 @@ class SortedBuffer(Sample):
 
     @cython.cfunc
     def value_at(self, weight: float) -> float:
-        if self.flat is not None:
-            return self.flat.value_at(weight)
+        flat: Ranking | None = self.flat
+        if flat is not None:
+            return flat.value_at(weight)
         weights: Pointer = self.indexed(1)
         last: Index = len(self.blocks) - 1
         b: Index = 0
@@ -436,8 +448,9 @@ class SortedBuffer(Sample):
     @cython.cfunc
     def count_of(self, x: float) -> float:
         """How many readings have a value that is held."""
-        if self.flat is not None:
-            return self.flat.count_of(x)
+        flat: Ranking | None = self.flat
+        if flat is not None:
+            return flat.count_of(x)
         block: list[Atom] = self.blocks[self.block_of(x)]
         atom: Atom = block[_place(block, x)]
         return atom.count
@@ -445,8 +458,9 @@ class SortedBuffer(Sample):
     @cython.cfunc
     def radius_holding(self, x: float, weight: float) -> float:
         """As `Ranking.radii_holding`. The list has no running sums, so it is walked outwards."""
-        if self.flat is not None:
-            self.flat.radii_holding(cython.address(x), 1, weight)
+        flat: Ranking | None = self.flat
+        if flat is not None:
+            flat.radii_holding(cython.address(x), 1, weight)
             return x
         last: Index = len(self.blocks) - 1
         # Not yet taken: left[:i] with the blocks before, and right[j:] with those after.
