@@ -94,14 +94,16 @@ class NeighbourEstimate(EmpiricalEstimate):
         radius: float = self.neighbourhood(x)
         if radius >= 0.5 * self.step and not self.quantised:
             return self.needed() / self.total / (2.0 * radius)
+        # Where ties shrink the ball below the resolution, a sensor's step is the least it spans.
+        if not self.quantised and radius > 0.0 and self.store.nearest(x) != radius:
+            return self.needed() / (2.0 * radius) / self.total
         reach: float = radius + rounding_slack(x, radius)
         top: float = just_above(x + reach)
         held: float = self.store.weight_between(x - reach, top)
         if not self.quantised:
-            # Ties have shrunk the ball below the resolution: a sensor's step is the least it spans.
-            tied: Flag = radius == 0.0 or (
-                held > 1.5 * self.unit() and self.is_one_value(x, radius, reach)
-            )
+            left: float = self.store.weight_between(x - reach, x)
+            one_value: Flag = left == 0.0 or self.store.weight_between(x, top) == 0.0
+            tied: Flag = radius == 0.0 or (held > 1.5 * self.unit() and one_value)
             return (held / self.step if tied else self.needed() / (2.0 * radius)) / self.total
         # On a lattice each value stands for a step's width, or the density would be a comb.
         before: float = self.store.weight_between(-INFINITY, x - reach)
@@ -121,13 +123,6 @@ class NeighbourEstimate(EmpiricalEstimate):
         i: Index
         for i in range(n):
             xs[i] = half_share / radii[i] if radii[i] >= 0.5 * self.step else self.pdf(xs[i])
-
-    @cython.cfunc
-    def is_one_value(self, x: float, radius: float, reach: float) -> Flag:
-        """Whether the ball holds nothing but a value at one of its ends."""
-        left: float = self.store.weight_between(x - reach, x)
-        right: float = self.store.weight_between(x, just_above(x + reach))
-        return self.store.nearest(x) == radius and min(left, right) == 0.0
 
     @cython.ccall
     def coverage(self, x: float) -> float:
