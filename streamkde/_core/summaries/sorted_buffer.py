@@ -344,8 +344,10 @@ class SortedBuffer(Sample):
     @cython.cfunc
     def weight_between(self, low: float, high: float) -> float:
         flat: Ranking | None = self.flat
-        if flat is not None:
-            return flat.weight_between(low, high)
+        return self.listed_between(low, high) if flat is None else flat.weight_between(low, high)
+
+    @cython.cfunc
+    def listed_between(self, low: float, high: float) -> float:
         first: Index = self.block_of(low)
         last: Index = self.block_of(high)
         head: list[Atom] = self.blocks[first]
