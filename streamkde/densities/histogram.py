@@ -335,7 +335,7 @@ class HistogramEstimate(SampledEstimate):
         bins: Bins = cython.cast(Bins, self.sample(), typecheck=True)
         if not bins.summed:
             bins.expect(queries)
-        is_plain: Flag = bins.summed and self.smooth == 1.0
+        is_plain: Flag = bins.summed and not bins.emptied and self.smooth == 1.0
         return bins if is_plain and bins.running.shape[0] == bins.size + 1 > 1 else None
 
     @cython.cfunc

@@ -136,3 +136,14 @@ def test_a_long_batch_is_sorted_where_no_thread_can_start(monkeypatch):
     xs, ecdf = np.random.default_rng(0).normal(size=N), sk.ECDF()
     ecdf.update_many(xs)
     assert (ecdf.quantile((np.arange(N) + 0.5) / N) == np.sort(xs)).all()
+
+
+@pytest.mark.parametrize("cls", [sk.ECDF, sk.KDE, sk.Histogram])
+def test_reverts_recover_from_a_spike_after_a_batch(cls):
+    xs, density = np.random.default_rng(0).normal(size=500), cls()
+    xs[200] = 1e15
+    density.update_many(xs[:100])
+    for old, new in zip(xs, xs[100:], strict=False):
+        density.revert(old)
+        density.update(new)
+    assert density.var == pytest.approx(xs[-100:].var(ddof=1))

@@ -52,6 +52,16 @@ def check_longer_memory(model, record):
         assert found["answers"] == pytest.approx(ask(twin, "normal")["answers"], abs=0.1)
 
 
+def check_blanks_filled_anew(model, record):
+    """Version 1 filled a blank from an arbitrary row. The same rows now give today's answers."""
+    count = record["count"]
+    for stop, moment in ((count, "saved"), (count + LATER, "later")):
+        found = ask(teach(model, count, stop, **record["options"]))
+        twin = teach(model.clone(), 0, stop, **record["options"])
+        assert found["learned"] == pytest.approx(record[moment]["learned"], rel=1e-9)
+        assert found["answers"] == pytest.approx(ask(twin)["answers"], rel=1e-9)
+
+
 @pytest.mark.parametrize(
     ("folder", "place", "record"),
     [
@@ -64,6 +74,9 @@ def test_models_of_long_streams_open_and_carry_on(folder, place, record):
     model, count = long_models(folder)[place], record["count"]
     if record["call"] == "BayesClassifier()" and folder == VERSIONS[0]:
         check_longer_memory(model, record)
+        return
+    if record["call"] == "MultivariateKDE(bandwidth=0.7)" and folder == VERSIONS[0]:
+        check_blanks_filled_anew(model, record)
         return
     check(model, record, "saved", folder.name == f"version-{VERSION}")
     check(teach(model, count, count + LATER, **record["options"]), record, "later", False)

@@ -10,7 +10,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, NAN, fabs, isinf
 
-from streamkde._core.base.c_types import Flag
+from streamkde._core.base.c_types import Flag, Index
 
 # Up to here the difference of two readings is finite.
 LARGEST_READING = cython.declare(cython.double, 1e307)
@@ -100,10 +100,20 @@ def _is_plain(values: Any) -> Flag:
 
 
 @cython.cfunc
-def measured_readings(values: Any, role: Any) -> tuple[Any, float]:
+def _squares_alone(flat: Any) -> float:
+    """In stretches too short for BLAS to wake its threads, which spin on for a while."""
+    n: Index = len(flat)
+    stretches, rest = flat[: n - n % 8192].reshape(-1, 8192), flat[n - n % 8192 :]
+    with np.errstate(all="ignore"):
+        return float(np.vecdot(stretches, stretches).sum() + vdot(rest, rest))
+
+
+@cython.cfunc
+def measured_readings(values: Any, role: Any, needs_cores: Flag) -> tuple[Any, float]:
     """One-dimensional readings with NaN for the missing ones, and the sum of their squares.
 
-    If that is finite, one quick pass has ruled out NaN, infinity and huge values.
+    If that is finite, one quick pass has ruled out NaN, infinity and huge values. A caller that
+    will sort them on several threads `needs_cores`.
     """
     array = values
     if not _is_plain(values):
@@ -113,7 +123,9 @@ def measured_readings(values: Any, role: Any) -> tuple[Any, float]:
         if array.ndim != 1 and array.shape[1:] != (1,):
             raise ValueError(f"{role} must come in one dimension, not in shape {array.shape}")
         array = for_reading(array)
-    squares: float = vdot(array, array)
+    squares: float = (
+        _squares_alone(array) if needs_cores and len(array) > 100_000 else vdot(array, array)
+    )
     if squares < INFINITY:
         return array, squares
     finite = np.isfinite(array)
@@ -123,7 +135,7 @@ def measured_readings(values: Any, role: Any) -> tuple[Any, float]:
 
 def reading_array(values: Any, role: str) -> tuple[Any, bool]:
     """The same readings, and whether none is missing."""
-    array, squares = measured_readings(values, role)
+    array, squares = measured_readings(values, role, False)
     return array, squares == squares
 
 

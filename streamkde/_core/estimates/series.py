@@ -18,7 +18,7 @@ from streamkde._core.summaries.sample import Sample
 # By Cramér's inequality, so many terms err by 5e-14 of the weight within reach.
 TERMS = cython.declare(cython.const[cython.int], 18)
 LEAST_SHARE = cython.declare(cython.const[cython.double], 0.002)  # of it, for an answer to stand
-WORTH_A_SERIES = cython.declare(cython.const[cython.int], 3)  # queries in one stretch
+WORTH_A_SERIES = cython.declare(cython.const[cython.int], 4)  # queries in one stretch
 
 # A line of the shelf: the terms, and then these.
 OWNER = cython.declare(cython.const[cython.int], 18)

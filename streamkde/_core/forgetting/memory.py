@@ -72,6 +72,8 @@ class Memory(Stateful):
     recent: Ledger | None
     held_fingerprint: Bits
     recent_fingerprint: Bits
+    mismatch: Bits  # between those two
+    unproven: Index  # reverts to go before it is put down to a batch
 
     def __init__(self, summary: Summary, window: Any, half_life: Any) -> None:
         policy = Forgetting.of(window, half_life)
@@ -316,7 +318,18 @@ class Memory(Stateful):
                 self.recent = Ledger(0)
             self.recent.most = 2 * summary.count + 1024
             self.trim_recent(summary, self.recent, summary.count)
+            self.follow_mismatch(summary.count, self.recent.size)
         self.settle(summary)
+
+    @cython.cfunc
+    def follow_mismatch(self, held: Index, noted: Index) -> None:
+        """A batch leaves no fingerprint. A whole turn of reverts in order stands in for it."""
+        mismatch: Bits = self.held_fingerprint - self.recent_fingerprint
+        if mismatch != self.mismatch or noted != held:
+            self.mismatch, self.unproven = mismatch, held + 1
+        self.unproven -= 1
+        if self.unproven == 0 and noted == held:
+            self.held_fingerprint = self.recent_fingerprint
 
     @cython.cfunc
     def revert_in_window(self, summary: Summary, ledger: Ledger, x: float, w: float) -> None:

@@ -172,7 +172,7 @@ class Univariate(Learner):
         learned. If it is interrupted, as by Ctrl-C, the first so many are.
         """
         estimate: Estimate = self._estimate
-        values, squares = measured_readings(xs, "a reading")
+        values, squares = measured_readings(xs, "a reading", estimate.keeps_readings())
         weights = weight_array(w, len(values))
         times = self._times(t, ~np.isnan(values)) if self._memory.timed else None
         if estimate.restricted:

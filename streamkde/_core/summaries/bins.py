@@ -522,7 +522,6 @@ class Bins(Sample):
     def expect(self, queries: Index) -> None:
         self.asked += queries
         if self.asked > 16 and not self.summed and self.distinct():
-            self.cells()
             running: Vector = np.zeros(self.size + 1)
             weights: Pointer = self.row(WEIGHT)
             total: float = 0.0
@@ -606,7 +605,7 @@ class Bins(Sample):
 
     @cython.cfunc
     def values_at(self, weights: Pointer, n: Index) -> None:
-        if not self.summed or self.running.shape[0] != self.size + 1:
+        if not self.summed or self.emptied or self.running.shape[0] != self.size + 1:
             Sample.values_at(self, weights, n)
             return
         count_each_below(cython.address(self.running[1]), self.size - 1, weights, n)
