@@ -87,3 +87,18 @@ def test_distances_between_readings_that_repeat(weighted):
     assert sk.distance(a, b, "ks") == pytest.approx(stats.ks_2samp(xs, ys).statistic, rel=1e-12)
     assert sk.distance(b, a, "wasserstein") == pytest.approx(stats.wasserstein_distance(xs, ys))
     assert sk.distance(a, a, "ks") == 0
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_histograms_highest_region_is_its_fullest_bins(seed):
+    rng = np.random.default_rng(seed)
+    xs, width = rng.normal(size=rng.integers(20, 2000)), rng.uniform(0.1, 1)
+    histogram = sk.Histogram(width)
+    histogram.update_many(xs)
+    numbers, counts = np.unique(np.floor(xs / width), return_counts=True)
+    fullest = np.sort(counts)[::-1]
+    chosen = numbers[counts >= fullest[fullest.cumsum().searchsorted(0.7 * len(xs) - 1e-6)]]
+    starts, ends = np.setdiff1d(chosen, chosen + 1), np.setdiff1d(chosen + 1, chosen)
+    assert np.ravel(histogram.hdr(0.7)) == pytest.approx(
+        width * np.c_[starts, ends].ravel(), abs=1e-9
+    )

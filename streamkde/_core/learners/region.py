@@ -95,6 +95,7 @@ class Skyline:
 
     @cython.cfunc
     def region(self, level: float) -> list[tuple[float, float]]:
+        level *= 1.0 - 1e-13  # a flat top is at its level, however its height was rounded
         found = []
         first: Index = 0
         n: Index = self.places.shape[0]
