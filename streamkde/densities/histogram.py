@@ -17,7 +17,7 @@ from streamkde._core.base.exported import (
 )
 from streamkde._core.base.inputs import number, positive, rounding_slack, whole
 from streamkde._core.base.random_numbers import RandomNumbers
-from streamkde._core.base.vectors import Scratch, count_below, just_above
+from streamkde._core.base.vectors import Scratch, count_below, count_each_below, just_above
 from streamkde._core.estimates.sampled import SampledEstimate
 from streamkde._core.forgetting.policy import HalfLife, Window
 from streamkde._core.learners.description import Traits
@@ -292,7 +292,7 @@ class HistogramEstimate(SampledEstimate):
 
     @cython.cfunc
     def quantile(self, q: float) -> float:
-        if self.invert(cython.address(q), 1):
+        if self.invert(cython.address(q), 1, False):
             return q
         sample: Sample = self.sample()
         half: float = floor(self.smooth / 2.0)
@@ -382,12 +382,12 @@ class HistogramEstimate(SampledEstimate):
 
     @cython.cfunc
     def quantile_many(self, xs: Pointer, n: Index) -> None:
-        if not self.invert(xs, n):
+        if not self.invert(xs, n, False):
             SampledEstimate.quantile_many(self, xs, n)
 
     @cython.cfunc
     @cython.inline
-    def invert(self, levels: Pointer, n: Index) -> Flag:
+    def invert(self, levels: Pointer, n: Index, are_random: Flag) -> Flag:
         """The quantiles of plain bins. A level is often in the last one's bin, or the next."""
         bins: Bins | None = self.summed_bins(n)
         if bins is None:
@@ -404,11 +404,19 @@ class HistogramEstimate(SampledEstimate):
         above: float = running[cell + 1]
         per_weight: float = 1.0 / weights[cell]
         i: Index
+        marks = cython.declare(cython.double[256])
+        for i in range(n if are_random else 0):
+            marks[i] = levels[i] * (1.0 - 1e-13) * total
+        count_each_below(running + 1, last, marks, n if are_random else 0)
         for i in range(n):
             target: float = levels[i] * (1.0 - 1e-13) * total if levels[i] < 1.0 else INFINITY
-            if not below < target <= above:
-                is_next: Flag = cell < last and above < target <= running[cell + 2]
-                cell = cell + 1 if is_next else count_below(running + 1, last, target)
+            if are_random or not below < target <= above:
+                if are_random:
+                    cell = cython.cast(cython.Py_ssize_t, marks[i])
+                elif cell < last and above < target <= running[cell + 2]:
+                    cell += 1
+                else:
+                    cell = count_below(running + 1, last, target)
                 below, above, per_weight = running[cell], running[cell + 1], 1.0 / weights[cell]
             inside: float = min(max((levels[i] * total - below) * per_weight, 0.0), 1.0)
             levels[i] = origin + width * (numbers[cell] + (inside if levels[i] < 1.0 else 1.0))
@@ -418,7 +426,8 @@ class HistogramEstimate(SampledEstimate):
     @cython.cfunc
     def draw_many(self, rng: RandomNumbers, out: Pointer, n: Index) -> None:
         rng.uniforms(out, n, 1.0)
-        self.quantile_many(out, n)
+        if not self.invert(out, n, True):
+            SampledEstimate.quantile_many(self, out, n)
 
     @cython.cfunc
     def setting(self) -> Any:

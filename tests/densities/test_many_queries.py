@@ -60,7 +60,7 @@ def test_an_array_of_draws_equals_single_ones():
 def test_normal_quantiles_and_the_highest_region_against_scipy():
     gaussian = sk.Gaussian()
     gaussian.update_many([-1, 0, 1])
-    levels = np.r_[np.linspace(0, 1, 4001), 1e-300, 1 - 1e-16]
+    levels = np.r_[np.linspace(0, 1, 4001), np.logspace(-14, -1), 1e-300, 1 - 1e-16]
     assert gaussian.quantile(levels) == pytest.approx(stats.norm.ppf(levels), rel=1e-14, abs=0)
     for mass in (0.01, 0.5, 0.999999):
         assert np.ravel(gaussian.hdr(mass)) == pytest.approx(stats.norm.interval(mass), rel=1e-5)

@@ -15,7 +15,7 @@ from streamkde._core.base.c_types import Bits, Index, Matrix, Pointer, Vector
 from streamkde._core.base.vectors import add_up
 
 # From here on, a second thread saves more than it costs to start.
-WORTH_A_THREAD = cython.declare(cython.Py_ssize_t, 2**17 if (os.cpu_count() or 1) > 1 else 2**62)
+WORTH_A_THREAD = cython.declare(cython.Py_ssize_t, 80_000 if (os.cpu_count() or 1) > 1 else 2**62)
 SLOT_BITS = cython.declare(cython.const[cython.int], 13)
 
 
@@ -66,13 +66,15 @@ def merged(one: Vector, other: Vector) -> Vector:
     j: Index
     for j in range(other.shape[0]):
         x: float = other[j]
-        # Four at a time are copied, and those that belong before x are kept.
-        kept: Index = 4
-        while kept == 4 and i + 4 <= size:
-            memcpy(out + (i + j), longer + i, 32)
-            kept = (longer[i] < x) + (longer[i + 1] < x) + (longer[i + 2] < x) + (longer[i + 3] < x)
+        # A stretch is copied, and as much of it is kept as belongs before x.
+        kept: Index = 16
+        while kept == 16 and i + 16 <= size:
+            memcpy(out + (i + j), longer + i, 128)
+            kept = 4 * ((longer[i + 3] < x) + (longer[i + 7] < x) + (longer[i + 11] < x))
+            last: Pointer = longer + (i + kept)
+            kept += (last[0] < x) + (last[1] < x) + (last[2] < x) + (last[3] < x)
             i += kept
-        while kept == 4 and i < size and longer[i] < x:
+        while kept == 16 and i < size and longer[i] < x:
             out[i + j] = longer[i]
             i += 1
         out[i + j] = x

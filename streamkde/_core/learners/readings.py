@@ -86,7 +86,7 @@ def _skip_faded(memory: Memory, estimate: Estimate, values: Any, squares: float)
     end.add_many(start_of(values, n - last, last), last)
     # What the start could add to the squares about the mean, over what the end has.
     ratio: float = 4.0 * (squares + n * end.mean * end.mean) / end.squares_in(1.0)
-    kept: float = (54.0 + log2(max(ratio, 1.0))) * memory.half_life + last
+    kept: float = (50.0 + log2(max(ratio, 1.0))) * memory.half_life + last
     if not (kept < n and squares > 1e-200):
         return values
     skipped: Index = n - cython.cast(cython.Py_ssize_t, kept)
@@ -102,9 +102,10 @@ def _record_fading(memory: Memory, estimate: Estimate, values: Input) -> None:
     # Few half-lives to a block, so that no reading in it is lost in another's rounding.
     block: Index = cython.cast(cython.Py_ssize_t, max(min(4.0 * memory.half_life, 512, n), 1))
     ratios = cython.declare(cython.double[512])
+    growth: float = exp2(1.0 / memory.half_life)
     i: Index
     for i in range(block):
-        ratios[i] = exp2((i + 1 - block) / memory.half_life)
+        ratios[i] = ratios[i - 1] * growth if i % 16 else exp2((i + 1 - block) / memory.half_life)
     total: float = 0.0
     squares: float = 0.0
     start: Index

@@ -6,10 +6,10 @@ import math
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import erfc, fabs
+from cython.cimports.libc.math import copysign, erfc, fabs, log, sqrt
 from scipy.special.cython_special import ndtri
 
-from streamkde._core.base.c_types import Index, Pointer, Vector
+from streamkde._core.base.c_types import Index, Matrix, Pointer, Vector
 from streamkde._core.base.vectors import decay_within_range
 
 # Up to here, tail(z) exp(z²/2) (z + SHIFT) is a polynomial in 1 / (z + SHIFT), to 1e-13.
@@ -63,27 +63,53 @@ def normal_shares(zs: Pointer, n: Index) -> None:
         n -= size
 
 
+# Wichura's ratios (1988), good to 1e-16: for the middle 85%, and from there to 2e-11.
+RATIOS = cython.declare(
+    Matrix,
+    np.array(
+        [
+            [3.387132872796367, 133.14166789178438, 1971.5909503065513, 13731.69376550946],
+            [45921.95393154987, 67265.7709270087, 33430.57558358813, 2509.0809287301227],
+            [1.0, 42.31333070160091, 687.1870074920579, 5394.196021424751],
+            [21213.794301586597, 39307.89580009271, 28729.085735721943, 5226.495278852854],
+            [1.4234371107496835, 4.630337846156546, 5.769497221460691, 3.6478483247632045],
+            [1.2704582524523684, 0.2417807251774506, 0.022723844989269184, 7.745450142783414e-4],
+            [1.0, 2.053191626637759, 1.6763848301838038, 0.6897673349851],
+            [0.1481039764274801, 0.01519866656361646, 5.475938084995345e-4, 1.050750071644417e-9],
+        ]
+    ).reshape(2, 16),
+)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _septic(c: Pointer, r: float) -> float:
+    r2: float = r * r
+    low: float = c[0] + r * c[1] + r2 * (c[2] + r * c[3])
+    return low + r2 * r2 * (c[4] + r * c[5] + r2 * (c[6] + r * c[7]))
+
+
 @cython.cfunc
 def normal_quantiles(levels: Pointer, n: Index) -> None:
-    """Replace each level with its z. The middle 85% take Wichura's ratio (1988), good to 1e-16."""
+    """Replace each level with its z."""
+    middle: Pointer = cython.address(RATIOS[0, 0])
+    outer: Pointer = cython.address(RATIOS[1, 0])
     zs = cython.declare(cython.double[128])
     i: Index
     while n > 0:
         size: Index = min(n, 128)
         for i in range(size):
-            q: float = levels[i] - 0.5
-            r: float = 0.180625 - q * q
-            r2: float = r * r
-            top: float = 3.387132872796366608 + r * 133.14166789178437745
-            top += r2 * (1971.5909503065514427 + r * 13731.693765509461125)
-            high: float = 45921.953931549871457 + r * 67265.770927008700853
-            top += r2 * r2 * (high + r2 * (33430.575583588128105 + r * 2509.0809287301226727))
-            bottom: float = 1.0 + r * 42.313330701600911252
-            bottom += r2 * (687.1870074920579083 + r * 5394.1960214247511077)
-            high = 21213.794301586595867 + r * 39307.89580009271061
-            bottom += r2 * r2 * (high + r2 * (28729.085735721942674 + r * 5226.495278852854561))
-            zs[i] = q * top / bottom
+            r: float = 0.180625 - (levels[i] - 0.5) ** 2
+            zs[i] = (levels[i] - 0.5) * _septic(middle, r) / _septic(middle + 8, r)
         for i in range(size):
-            levels[i] = zs[i] if fabs(levels[i] - 0.5) <= 0.425 else ndtri(levels[i])
+            tail: float = min(levels[i], 1.0 - levels[i])
+            if tail >= 0.075:
+                levels[i] = zs[i]
+            elif tail > 2e-11:
+                r = sqrt(-log(tail)) - 1.6
+                levels[i] = copysign(_septic(outer, r) / _septic(outer + 8, r), levels[i] - 0.5)
+            else:
+                levels[i] = ndtri(levels[i])
         levels += size
         n -= size

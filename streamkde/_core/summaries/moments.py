@@ -57,15 +57,19 @@ def _sum_about(xs: Pointer, weights: Pointer, n: Index, centre: float, out: Poin
             firsts[lane] += (a + b) + (c + d)
             seconds[lane] += (a * a + b * b) + (c * c + d * d)
     if weights:
-        quick = n & ~63
-        for i in range(0, quick, 64):
+        quick = n & ~127
+        for i in range(0, quick, 128):
             for lane in range(32):
-                a = xs[i + lane] - centre
-                b = xs[i + 32 + lane] - centre
-                c, d = a * weights[i + lane], b * weights[i + 32 + lane]
-                totals[lane] += weights[i + lane] + weights[i + 32 + lane]
-                firsts[lane] += c + d
-                seconds[lane] += a * c + b * d
+                at: Index = i + lane
+                p: float = weights[at] * (xs[at] - centre)
+                q: float = weights[at + 32] * (xs[at + 32] - centre)
+                r: float = weights[at + 64] * (xs[at + 64] - centre)
+                s: float = weights[at + 96] * (xs[at + 96] - centre)
+                a = p * (xs[at] - centre) + q * (xs[at + 32] - centre)
+                b = r * (xs[at + 64] - centre) + s * (xs[at + 96] - centre)
+                totals[lane] += weights[at] + weights[at + 32] + weights[at + 64] + weights[at + 96]
+                firsts[lane] += (p + q) + (r + s)
+                seconds[lane] += a + b
     first: float = add_up(firsts, 32)
     second: float = add_up(seconds, 32)
     for i in range(quick, n):
