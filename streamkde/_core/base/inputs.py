@@ -124,7 +124,7 @@ def measured_readings(values: Any, role: Any, needs_cores: Flag) -> tuple[Any, f
             raise ValueError(f"{role} must come in one dimension, not in shape {array.shape}")
         array = for_reading(array)
     squares: float = (
-        _squares_alone(array) if needs_cores and len(array) > 80_000 else vdot(array, array)
+        _squares_alone(array) if needs_cores and len(array) >= 2**17 else vdot(array, array)
     )
     if squares < INFINITY:
         return array, squares

@@ -15,7 +15,7 @@ from streamkde._core.base.c_types import Bits, Index, Matrix, Pointer, Vector
 from streamkde._core.base.vectors import add_up
 
 # From here on, a second thread saves more than it costs to start.
-WORTH_A_THREAD = cython.declare(cython.Py_ssize_t, 80_000 if (os.cpu_count() or 1) > 1 else 2**62)
+WORTH_A_THREAD = cython.declare(cython.Py_ssize_t, 2**17 if (os.cpu_count() or 1) > 1 else 2**62)
 SLOT_BITS = cython.declare(cython.const[cython.int], 13)
 
 
