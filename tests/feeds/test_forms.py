@@ -115,7 +115,8 @@ def test_small_logs_are_never_misread(read, thoroughness):
 
 def test_logs_long_enough_for_pyarrow_are_never_misread(thoroughness):
     found = []
-    for seed in range(12 * thoroughness):
+    # The last two stay in doubt to their end: one is UTF-16, and the other JSON.
+    for seed in [*range(12 * thoroughness), 51, 95]:
         data, *rest = written(random.Random(seed), 3000)
         found.append(outcome(from_file, zipped({"a.log": data}) if seed % 2 else data, *rest))
         assert outcome(from_backlog, data, *rest) == found[-1]

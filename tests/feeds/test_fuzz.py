@@ -95,3 +95,8 @@ def test_damage_gives_results_or_a_log_error(thoroughness, request):
     cases, kilobytes = map(int, done.stdout.split())
     assert cases > 0
     assert kilobytes < 1000 * MOST_MEGABYTES
+
+
+def test_a_long_run_of_marks_in_a_name_is_no_burden():
+    records, _ = READERS[0](b"Time" + b"[" * 20_000 + b"x,v\n1,2\n3,4\n")
+    assert [record.values["v"] for record in records] == [2, 4]

@@ -6,7 +6,7 @@ from itertools import chain
 from streamkde.feeds.files.blocks import Blocks
 from streamkde.feeds.files.clean_blocks import CleanBlocks
 from streamkde.feeds.parsing.interpretation import Interpretation
-from streamkde.feeds.parsing.options import SAMPLE_ROWS
+from streamkde.feeds.parsing.options import SAMPLE_ROWS, Doubt
 from streamkde.feeds.parsing.records import Batch, Record
 from streamkde.feeds.parsing.text_rows import TextRows
 
@@ -78,11 +78,19 @@ class TextLog:
     def _carefully(self, lines: list[str], ended: bool) -> list[Batch]:
         lines = self._unused + lines
 
+        lasting: list[Doubt] = []
+
         def settle(index: int) -> bool:
             queued = (block.split("\n") for block in self._queue)
-            self._rows.settle(lines[index:], True, chain(queued, self._blocks.look_ahead()))
-            return True
+            try:
+                self._rows.settle(lines[index:], True, chain(queued, self._blocks.look_ahead()))
+            except Doubt as doubt:
+                # The whole log has been seen. A live reader would skip the line, and ask again.
+                lasting.append(doubt)
+            return not lasting
 
         records, used = self._rows.read(lines, self._line, ended, settle)
+        if lasting:
+            raise lasting[0]
         self._line, self._unused = self._line + used, lines[used:]
         return gather(records, self._meaning)

@@ -33,12 +33,12 @@ _UNIT_NAMES = {
 }
 _ANY_UNIT = "|".join(_UNIT_NAMES.values())
 _TIME_WORD = (
-    r"time[\W_]*(?:stamp)?|date[\W_]*(?:time)?|epoch|elapsed|zeit(?:stempel)?|uhrzeit|datum"
+    r"time[\W_]*+(?:stamp)?|date[\W_]*+(?:time)?|epoch|elapsed|zeit(?:stempel)?|uhrzeit|datum"
 )
 TIME_NAME = re.compile(
-    rf"(?:unix|epoch|elapsed|utc)?[\W_]*(?:{_TIME_WORD})"
-    rf"[\W_]*(?:(?:in )?(?:{_ANY_UNIT})|utc|unix)?\W*"
-    rf"|ts?[\W_]+(?:{_ANY_UNIT})\W*|millis|micros",
+    rf"(?:unix|epoch|elapsed|utc)?[\W_]*+(?:{_TIME_WORD})"
+    rf"[\W_]*+(?:(?:in )?(?:{_ANY_UNIT})|utc|unix)?\W*"
+    rf"|ts?[\W_]++(?:{_ANY_UNIT})\W*|millis|micros",
     re.IGNORECASE,
 )
 TIME_HINT = re.compile(r"time|stamp|date|epoch|unix|zeit|(?:^|[\W_])(?:ts?|at)(?:$|[\W_])", re.I)

@@ -48,7 +48,7 @@ class TextRows:
     def settle(self, lines: Sequence[str], final: bool, more: Iterable[Sequence[str]] = ()) -> None:
         """Study as few of these lines, and of `more`, as leave no doubt. If `final`, decide."""
         samples = [lines[:SAMPLE_ROWS], lines] if len(lines) > SAMPLE_ROWS else [lines]
-        for sample in chain(samples, more):
+        for sample in chain(samples, filter(any, more)):
             with suppress(Doubt):
                 return self.study(sample, final=False)
         self.study(lines, final)
