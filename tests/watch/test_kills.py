@@ -126,6 +126,7 @@ def test_an_mqtt_feed_learns_every_message(tmp_path, start, broker, publisher):
     until(lambda: "plant/#" in broker.log.read_text())
     first.stop()
     watch = with_kills(launch, send, checkpoint)
-    until(lambda: counts()[-1] > 0.5)
+    # The one before may have learned everything, and this one must be up before it is stopped.
+    until(lambda: "subscribed" in watch.err.read_text() and counts()[-1] > 0.5)
     watch.stop()
     assert counts() == pytest.approx([1] * total)
